@@ -63,10 +63,10 @@ stop_contained() {
   wait "$child" 2>/dev/null || true
 }
 
-# Takes a function to run however the script ends. A second Ctrl-C does not cut it short.
+# Takes a function to call with the exit status, however the script ends. A second Ctrl-C does not cut it short.
 on_exit() {
   # shellcheck disable=SC2064
-  trap "trap '' INT TERM HUP; $1" EXIT
+  trap "exit_status=\$?; trap '' INT TERM HUP; $1 \$exit_status" EXIT
   trap 'exit 129' HUP
   trap 'exit 130' INT
   trap 'exit 143' TERM

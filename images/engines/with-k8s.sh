@@ -12,7 +12,7 @@ set -euo pipefail
 [ $# -gt 0 ] || die "usage: $0 COMMAND..."
 
 tear_down() {
-  local status=$? log task
+  local status=$1 log task
   stop_contained
   # Control groups belong to no namespace, so those of killed containers stay behind.
   for task in "$run"/containerd/io.containerd.runtime.v2.task/k8s.io/*; do
