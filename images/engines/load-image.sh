@@ -65,7 +65,7 @@ stop_contained() {
 
 # Takes a function to call with the exit status, however the script ends. A second Ctrl-C does not cut it short.
 on_exit() {
-  # shellcheck disable=SC2064
+  # shellcheck disable=SC2064,SC2154
   trap "exit_status=\$?; trap '' INT TERM HUP; $1 \$exit_status" EXIT
   trap 'exit 129' HUP
   trap 'exit 130' INT
