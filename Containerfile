@@ -1,0 +1,36 @@
+# The agent image. Everything that hx adds is under /opt/hx, so BASE_IMAGE can be any glibc image.
+ARG BASE_IMAGE=debian:bookworm-slim
+ARG RUST_IMAGE=rust:1.95-bookworm
+ARG NODE_IMAGE=node:22-bookworm-slim
+
+FROM ${RUST_IMAGE} AS entrypoint
+WORKDIR /src
+COPY Cargo.toml Cargo.lock ./
+COPY entrypoint/Cargo.toml entrypoint/
+COPY entrypoint/contract/Cargo.toml entrypoint/contract/
+COPY entrypoint/checkpoint/Cargo.toml entrypoint/checkpoint/
+COPY images/agent/build-entrypoint.sh ./
+RUN sh build-entrypoint.sh dependencies
+COPY entrypoint entrypoint
+RUN sh build-entrypoint.sh
+
+FROM ${NODE_IMAGE} AS pi
+WORKDIR /src
+COPY images/agent/package.json images/agent/package-lock.json images/agent/assemble.sh ./
+RUN npm ci --no-update-notifier --ignore-scripts --no-audit --no-fund --loglevel error && sh assemble.sh && rm -rf node_modules ~/.npm
+COPY images/agent/pi /opt/hx/bin/pi
+COPY entrypoint/bridge/bridge.ts ./
+RUN /opt/hx/bin/bun build bridge.ts --target bun --outfile /opt/hx/bridge.js
+
+FROM ${BASE_IMAGE}
+USER root
+COPY images/agent/install-tools.sh /tmp/
+RUN sh /tmp/install-tools.sh && rm /tmp/install-tools.sh
+COPY --from=pi /opt/hx /opt/hx
+COPY skills /opt/hx/skills
+COPY images/team-skills /opt/hx/team-skills
+COPY --from=entrypoint /src/hx-entrypoint /opt/hx/bin/hx-entrypoint
+ENV PATH=${PATH}:/opt/hx/bin
+WORKDIR /workspace
+ENTRYPOINT ["/opt/hx/bin/hx-entrypoint"]
+CMD []

@@ -1,0 +1,130 @@
+// The pi extension. It forwards pi's hooks to the entrypoint and does what the answers say.
+import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
+
+const RESUME_MARKER = "hx-resume";
+
+interface TurnAnswer {
+  stop: boolean;
+  message: string | null;
+}
+
+/** A dialog holds pi until the RPC client answers, which makes it a synchronous call. */
+async function ask<Answer>(ctx: ExtensionContext, hook: string, payload: unknown): Promise<Answer> {
+  const answer = await ctx.ui.input(`hx:${hook}`, JSON.stringify(payload));
+  return JSON.parse(answer ?? "null") as Answer;
+}
+
+function registerLoopFinish(pi: ExtensionAPI): void {
+  pi.registerTool({
+    name: "loop_finish",
+    label: "Finish",
+    description:
+      "End the run. Use status done when the whole task is complete and checked, " +
+      "or blocked when a concrete obstacle makes it impossible. Call it last.",
+    promptSnippet: "End the run with status done or blocked and a summary",
+    parameters: {
+      type: "object",
+      required: ["status", "summary"],
+      properties: {
+        status: { type: "string", enum: ["done", "blocked"] },
+        summary: {
+          type: "string",
+          minLength: 1,
+          maxLength: 4000,
+          description: "What was done and how it was checked, or the obstacle and what would remove it",
+        },
+        artifacts: {
+          type: "array",
+          description: "Things that the run produced, such as a pull request, branch or file",
+          items: {
+            type: "object",
+            required: ["type", "url"],
+            properties: { type: { type: "string" }, url: { type: "string" }, label: { type: "string" } },
+          },
+        },
+      },
+    },
+    async execute(_id, report, _signal, _onUpdate, ctx) {
+      const objection = await ask<string | null>(ctx, "finish", report);
+      if (objection !== null) throw new Error(objection);
+      return { content: [{ type: "text", text: "Recorded." }], details: report, terminate: true };
+    },
+  });
+}
+
+function forwardHooks(pi: ExtensionAPI): void {
+  let stopped = false;
+
+  pi.on("before_provider_request", (event, ctx) => {
+    ctx.ui.notify(`hx:request:${JSON.stringify(event.payload)}`);
+  });
+
+  pi.on("tool_result", async ({ content, details, structuredContent }, ctx) => {
+    const result = { content, details, structuredContent };
+    return (await ask<typeof result | null>(ctx, "tool_result", result)) ?? undefined;
+  });
+
+  pi.on("turn_end", async (event, ctx) => {
+    if (event.outcome !== "completed" || event.message.role !== "assistant") return undefined;
+    const answer = await ask<TurnAnswer>(ctx, "turn_end", {
+      ids: [event.messageEntryId, ...event.toolResultEntryIds],
+      text: event.message.content.map((block) => (block.type === "text" ? block.text : "")).join(""),
+      calls: event.toolResults.length,
+      reports: event.toolResults.filter((it) => it.toolName === "loop_finish" && !it.isError).map((it) => it.details),
+    });
+    stopped = answer.stop;
+    if (stopped) return undefined;
+    const entries = [...event.entries];
+    if (answer.message !== null) {
+      entries.push({ type: "custom_message", customType: "hx-continue", content: answer.message, display: false });
+    }
+    return { entries, continue: true };
+  });
+
+  // After the last round pi may still want a summary or another response. Neither may be paid for.
+  pi.on("session_before_compact", () => (stopped ? { cancel: true } : undefined));
+  pi.on("turn_start", () => (stopped ? new Promise<void>(() => {}) : undefined));
+}
+
+/** The sections of the system prompt that the session ends with. */
+function recordedSections(ctx: ExtensionContext): Record<string, string | null> {
+  const sections: Record<string, string | null> = {};
+  for (const entry of ctx.sessionManager.getBranch()) {
+    if (entry.type === "message" && entry.message.role === "system") Object.assign(sections, entry.message.sections);
+  }
+  return sections;
+}
+
+/** pi rebuilds the prompt from files that the agent may have edited before the anchor. */
+function keepRecordedPrompt(pi: ExtensionAPI): void {
+  pi.on("before_agent_start", ({ systemPromptOptions: options }, ctx) => {
+    const recorded = recordedSections(ctx);
+    options.contextFiles = [];
+    options.skills = [];
+    for (const name of ["addendum", "project_context", "skills"]) {
+      const section = recorded[name];
+      if (section) options.sections[name] = section.slice(`<${name}>\n`.length, -`\n</${name}>`.length);
+    }
+  });
+}
+
+/** pi starts a turn only for a new message, so one is sent and then kept out of every request. */
+function registerResume(pi: ExtensionAPI): void {
+  pi.registerCommand(RESUME_MARKER, {
+    description: "Go on from the end of the session",
+    handler: (args) => {
+      if (args === "keep-prompt") keepRecordedPrompt(pi);
+      pi.on("context_with_system", ({ messages }) => ({
+        messages: messages.filter((message) => message.role !== "custom" || message.customType !== RESUME_MARKER),
+      }));
+      pi.sendMessage({ customType: RESUME_MARKER, content: "", display: false }, { triggerTurn: true });
+      return Promise.resolve();
+    },
+  });
+}
+
+export default function bridge(pi: ExtensionAPI): void {
+  registerLoopFinish(pi);
+  forwardHooks(pi);
+  registerResume(pi);
+}

@@ -1,0 +1,13 @@
+//! The names of the files in an output folder and a fork folder.
+
+pub const RESULT: &str = "result.json";
+pub const TRACE: &str = "trace.jsonl";
+pub const SESSION: &str = "session.jsonl";
+pub const SETTINGS: &str = "settings.json";
+pub const CHANGES: &str = "changes.patch";
+pub const CHECKPOINTS: &str = "checkpoints";
+pub const CHECK: &str = "check.json";
+pub const FORK: &str = "fork.json";
+
+pub const DEFAULT_WORKSPACE_DIR: &str = "/workspace";
+pub const DEFAULT_OUTPUT_DIR: &str = "/output";

@@ -1,0 +1,52 @@
+//! `fork.json`, which tells a sample where it starts, and `check.json`, which says how it ended.
+
+use serde::{Deserialize, Serialize};
+
+/// Sent to both arms when the history would otherwise end on the model's turn.
+pub const NUDGE: &str = "Continue.";
+/// Marks a session entry that a fork added, so that a patch in the model's voice is not counted as a turn.
+pub const ADDED_ENTRY_KEY: &str = "hxAdded";
+/// Seconds that `HX_CHECK` may take.
+pub const CHECK_TIMEOUT_SEC: u64 = 900;
+
+/// What the loop's limits have counted so far.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(rename_all = "camelCase", default)]
+pub struct Progress {
+    pub rounds: u64,
+    pub tokens: u64,
+    pub cost_usd: f64,
+    pub verify_failures: u32,
+    /// How often in a row the model gave the final answer whose hash is `lastAnswer`.
+    pub repeats: u32,
+    pub last_answer: Option<String>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Fork {
+    pub version: u32,
+    /// The number of turns in the cut session.
+    pub turn: u64,
+    pub progress: Progress,
+    /// The hash of the recorded request that followed the anchor.
+    pub request_hash: Option<String>,
+    /// Keep the session's system prompt, though the files that it was built from may have changed since.
+    pub keep_prompt: bool,
+    /// A user message that every sample gets last.
+    pub message: Option<String>,
+    /// A workspace that already holds the checkpoint's files is used as it is.
+    pub in_place: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Check {
+    pub version: u32,
+    pub passed: bool,
+    /// Null when the command ran out of time.
+    pub exit_code: Option<i32>,
+    /// The end of what it printed.
+    pub output: String,
+}

@@ -1,0 +1,188 @@
+//! Reads JSON as programs really write it: with repeated keys, lone surrogates, and records that are
+//! torn or share a line. Values stay unparsed until they are asked for, which keeps big lines cheap.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
+use serde_json::value::RawValue;
+
+pub fn strip_bom(bytes: &[u8]) -> &[u8] {
+    bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(bytes)
+}
+
+/// Replaces what Rust strings cannot hold. No byte moves, so offsets into the file stay true.
+pub fn mend(bytes: &mut [u8]) -> &str {
+    let mut checked = 0;
+    while let Err(error) = str::from_utf8(&bytes[checked..]) {
+        checked += error.valid_up_to();
+        bytes[checked] = b'?';
+    }
+    mend_surrogates(bytes);
+    str::from_utf8(bytes).unwrap_or_default()
+}
+
+fn mend_surrogates(bytes: &mut [u8]) {
+    let unit = |bytes: &[u8], at: usize| {
+        let digits = bytes.get(at..at + 6)?.strip_prefix(b"\\u")?;
+        u16::from_str_radix(str::from_utf8(digits).ok()?, 16).ok()
+    };
+    let finder = memchr::memmem::Finder::new(b"\\u");
+    let mut from = 0;
+    while let Some(at) = finder.find(&bytes[from..]).map(|found| from + found) {
+        from = at + 2;
+        let is_escaped = bytes[..at].iter().rev().take_while(|byte| **byte == b'\\').count() % 2 == 1;
+        match unit(bytes, at) {
+            _ if is_escaped => {}
+            Some(0xd800..0xdc00) if matches!(unit(bytes, at + 6), Some(0xdc00..0xe000)) => from = at + 12,
+            Some(0xd800..0xe000) => bytes[at + 2..at + 6].copy_from_slice(b"fffd"),
+            _ => {}
+        }
+    }
+}
+
+/// One level of a JSON object. A missing field and a field of another type both read as `None`.
+#[derive(Debug, Default)]
+pub struct Object<'a>(Vec<(Text<'a>, &'a RawValue)>);
+
+#[derive(Debug, serde::Deserialize)]
+struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
+
+impl<'a> Object<'a> {
+    pub fn parse(json: &'a str) -> Option<Self> {
+        serde_json::from_str(json).ok()
+    }
+
+    /// True for a null field too.
+    pub fn has(&self, key: &str) -> bool {
+        self.0.iter().any(|(name, _)| name.0 == key)
+    }
+
+    /// The field's JSON. Of a repeated key the last wins, as in JavaScript.
+    pub fn raw(&self, key: &str) -> Option<&'a str> {
+        let (_, value) = self.0.iter().rfind(|(name, _)| name.0 == key)?;
+        Some(value.get()).filter(|json| *json != "null")
+    }
+
+    pub fn get<T: Deserialize<'a>>(&self, key: &str) -> Option<T> {
+        serde_json::from_str(self.raw(key)?).ok()
+    }
+
+    pub fn text(&self, key: &str) -> Option<Cow<'a, str>> {
+        self.get::<Text>(key).map(|text| text.0)
+    }
+
+    pub fn string(&self, key: &str) -> Option<String> {
+        self.get(key)
+    }
+
+    pub fn is(&self, key: &str, text: &str) -> bool {
+        self.text(key).is_some_and(|value| value == text)
+    }
+
+    pub fn flag(&self, key: &str) -> bool {
+        self.raw(key) == Some("true")
+    }
+
+    pub fn object(&self, key: &str) -> Option<Object<'a>> {
+        self.get(key)
+    }
+
+    /// The objects in an array field.
+    pub fn objects(&self, key: &str) -> Vec<Object<'a>> {
+        let Some(json) = self.raw(key).filter(|json| json.starts_with('[')) else { return Vec::new() };
+        serde_json::from_str(json).unwrap_or_else(|_| {
+            let items: Vec<&RawValue> = serde_json::from_str(json).unwrap_or_default();
+            items.into_iter().filter_map(|item| Self::parse(item.get())).collect()
+        })
+    }
+}
+
+impl<'de> Deserialize<'de> for Object<'de> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Fields;
+        impl<'de> Visitor<'de> for Fields {
+            type Value = Object<'de>;
+
+            fn expecting(&self, out: &mut fmt::Formatter) -> fmt::Result {
+                out.write_str("an object")
+            }
+
+            fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
+                let mut fields = Vec::with_capacity(16);
+                while let Some(field) = map.next_entry()? {
+                    fields.push(field);
+                }
+                Ok(Object(fields))
+            }
+        }
+        deserializer.deserialize_map(Fields)
+    }
+}
+
+/// The whole records on one line, each with its JSON.
+#[derive(Debug, Default)]
+pub struct Records<'a> {
+    pub whole: Vec<(&'a str, Object<'a>)>,
+    /// Something on the line was not a record.
+    pub damaged: bool,
+}
+
+/// Each failed attempt can scan the rest of the line, so attempts share a budget of this many times its length.
+const SALVAGE_PASSES: usize = 64;
+
+/// Finds the records on a line. After damage, `is_record` tells a record from a piece of a torn one.
+pub fn records<'a>(line: &'a str, is_record: impl Fn(&Object) -> bool) -> Records<'a> {
+    let mut found = Records::default();
+    let mut budget = line.len() * SALVAGE_PASSES;
+    let mut rest = line.trim_start_matches('\u{feff}').trim();
+    while !rest.is_empty() {
+        let mut stream = serde_json::Deserializer::from_str(rest).into_iter::<Object>();
+        if let Some(Ok(object)) = stream.next() {
+            let (json, after) = rest.split_at(stream.byte_offset());
+            if !found.damaged || is_record(&object) {
+                found.whole.push((json, object));
+            }
+            rest = after.trim_start();
+            continue;
+        }
+        found.damaged = true;
+        let next = rest.match_indices("{\"").map(|(at, _)| at).find(|at| *at > 0);
+        match (next, budget.checked_sub(rest.len())) {
+            (Some(at), Some(left)) => (rest, budget) = (&rest[at..], left),
+            _ => break,
+        }
+    }
+    found
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn mending_keeps_every_offset() {
+        let mut bytes = br#"["\ud83d\ude00","\ud83d","\ude00x","\\ud83d","a_b"]"#.to_vec();
+        let length = bytes.len();
+        bytes[length - 4] = 0xff;
+        let texts: Vec<String> = serde_json::from_str(mend(&mut bytes)).unwrap();
+        assert_eq!(texts, ["😀", "\u{fffd}", "\u{fffd}x", "\\ud83d", "a?b"]);
+        assert_eq!(bytes.len(), length);
+    }
+
+    #[test]
+    fn a_broken_record_costs_only_itself() {
+        for (line, kept, damaged) in [
+            (r#"{"n":0,"n":1}{"n":2} "#, vec![1, 2], false),
+            (r#"{"n":1,"inner":{"x":1},"text":"to{"n":2}"#, vec![2], true),
+            (r#"{"n":1,"inner":{"n":2}"#, vec![2], true),
+            (r#"{"n":1}noise é{"n":2}{"n":"#, vec![1, 2], true),
+            ("[1]", vec![], true),
+            (" \r", vec![], false),
+        ] {
+            let found = records(line, |object| object.raw("n").is_some());
+            let numbers: Vec<u8> = found.whole.iter().filter_map(|(_, object)| object.get("n")).collect();
+            assert_eq!((numbers, found.damaged), (kept, damaged), "{line}");
+        }
+    }
+}

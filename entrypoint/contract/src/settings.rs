@@ -1,0 +1,162 @@
+//! `settings.json`: what a replay repeats. It holds no secret and no endpoint.
+
+use serde::{Deserialize, Serialize};
+
+use crate::task::Task;
+use crate::vars::{self, Vars};
+use crate::{BadInput, FORMAT_VERSION, files};
+
+pub const MAX_TIMEOUT_SEC: u64 = 30 * 24 * 3600;
+const DEFAULT_LOOP_ROUNDS: u64 = 30;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Checkpoints {
+    Off,
+    On,
+    /// Git-ignored files too.
+    All,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Settings {
+    pub version: u32,
+    pub model: Option<String>,
+    /// The model was reached through `HX_MODEL_BASE_URL`, which a replay must be given again.
+    pub custom_endpoint: bool,
+    pub tools: Option<Vec<String>>,
+    pub skills: Vec<String>,
+    pub critical_skills: Vec<String>,
+    pub extra_project_skill_dirs: Vec<String>,
+    pub trust_project: bool,
+    pub workspace_dir: String,
+    #[serde(rename = "loop")]
+    pub keep_going: bool,
+    pub timeout_sec: u64,
+    /// 0 means no limit.
+    pub max_rounds: u64,
+    pub max_retries: u64,
+    pub max_tokens: Option<u64>,
+    pub max_cost_usd: Option<f64>,
+    pub verify: Option<String>,
+    pub checkpoints: Checkpoints,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            version: FORMAT_VERSION,
+            model: None,
+            custom_endpoint: false,
+            tools: None,
+            skills: Vec::new(),
+            critical_skills: vec!["hxflow".into()],
+            extra_project_skill_dirs: vec![".claude/skills".into(), ".codex/skills".into()],
+            trust_project: false,
+            workspace_dir: files::DEFAULT_WORKSPACE_DIR.into(),
+            keep_going: true,
+            timeout_sec: 1800,
+            max_rounds: 200,
+            max_retries: 6,
+            max_tokens: None,
+            max_cost_usd: None,
+            verify: None,
+            checkpoints: Checkpoints::On,
+        }
+    }
+}
+
+impl Settings {
+    /// The settings of a new run. Of two limits that the user set, the tighter wins; a default never does.
+    pub fn for_task(task: &Task, vars: &Vars) -> Result<Self, BadInput> {
+        let Task::Direct { max_rounds, minutes, .. } = *task else {
+            return Self::default().overridden_by(vars);
+        };
+        let asked_sec = minutes.map(|minutes| minutes * 60);
+        let asked = Self {
+            max_rounds: max_rounds.unwrap_or(DEFAULT_LOOP_ROUNDS),
+            timeout_sec: asked_sec.unwrap_or(Self::default().timeout_sec),
+            ..Self::default()
+        };
+        let mut settings = asked.overridden_by(vars)?;
+        if let Some(rounds) = max_rounds.filter(|rounds| settings.max_rounds == 0 || *rounds < settings.max_rounds) {
+            settings.max_rounds = rounds;
+        }
+        settings.timeout_sec = settings.timeout_sec.min(asked_sec.unwrap_or(u64::MAX));
+        Ok(settings)
+    }
+
+    pub fn overridden_by(self, vars: &Vars) -> Result<Self, BadInput> {
+        let checkpoints = vars.parse(vars::CHECKPOINTS, "on, off or all", |text| match vars::parse_switch(text) {
+            Some(on) => Some(if on { Checkpoints::On } else { Checkpoints::Off }),
+            None => text.eq_ignore_ascii_case("all").then_some(Checkpoints::All),
+        })?;
+        let max_cost_usd = vars.parse(vars::MAX_COST_USD, "an amount above 0, such as 2.50", |text| {
+            text.parse().ok().filter(|cost: &f64| cost.is_finite() && *cost > 0.0)
+        })?;
+        Ok(Self {
+            version: FORMAT_VERSION,
+            model: vars.string(vars::MODEL).or(self.model),
+            custom_endpoint: vars.text(vars::MODEL_BASE_URL).is_some(),
+            tools: vars.list(vars::TOOLS).or(self.tools),
+            skills: vars.list(vars::SKILLS).unwrap_or(self.skills),
+            critical_skills: vars.list_or_empty(vars::CRITICAL_SKILLS).unwrap_or(self.critical_skills),
+            extra_project_skill_dirs: vars
+                .list_or_empty(vars::EXTRA_PROJECT_SKILL_DIRS)
+                .unwrap_or(self.extra_project_skill_dirs),
+            trust_project: vars.switch(vars::TRUST_PROJECT)?.unwrap_or(self.trust_project),
+            workspace_dir: vars.string(vars::WORKSPACE_DIR).unwrap_or(self.workspace_dir),
+            keep_going: vars.switch(vars::LOOP)?.unwrap_or(self.keep_going),
+            timeout_sec: vars
+                .whole(vars::TIMEOUT_SEC, 1..=MAX_TIMEOUT_SEC)?
+                .unwrap_or(self.timeout_sec.min(MAX_TIMEOUT_SEC)),
+            max_rounds: vars.whole(vars::MAX_ROUNDS, 0..=1_000_000)?.unwrap_or(self.max_rounds),
+            max_retries: vars.whole(vars::MAX_RETRIES, 0..=1000)?.unwrap_or(self.max_retries),
+            max_tokens: vars.whole(vars::MAX_TOKENS, 1..=1_000_000_000_000)?.or(self.max_tokens),
+            max_cost_usd: max_cost_usd.or(self.max_cost_usd),
+            verify: vars.string(vars::VERIFY).or(self.verify),
+            checkpoints: checkpoints.unwrap_or(self.checkpoints),
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_limit_that_the_user_set_tightens_another() {
+        for (requirement, timeout, rounds, expected) in [
+            ("task", "", "", (1800, 200)),
+            ("/loop task", "", "", (1800, 30)),
+            ("/loop task", "4000", "50", (4000, 50)),
+            ("/loop --minutes 120 --max 100 task", "", "", (7200, 100)),
+            ("/loop --minutes 120 --max 100 task", "60", "5", (60, 5)),
+            ("/loop --minutes 1 --max 2 task", "600", "0", (60, 2)),
+        ] {
+            let vars = Vars::from_iter([(vars::TIMEOUT_SEC, timeout), (vars::MAX_ROUNDS, rounds)]);
+            let settings = Settings::for_task(&Task::parse(requirement).unwrap(), &vars).unwrap();
+            assert_eq!((settings.timeout_sec, settings.max_rounds), expected, "{requirement}");
+        }
+    }
+
+    #[test]
+    fn values_are_read_as_people_type_them() {
+        let vars = Vars::from_iter([
+            (vars::LOOP, " OFF\r"),
+            (vars::CHECKPOINTS, "All"),
+            (vars::TOOLS, " read , ls,"),
+            (vars::CRITICAL_SKILLS, ""),
+            (vars::MODEL, ""),
+        ]);
+        let expected = Settings {
+            keep_going: false,
+            checkpoints: Checkpoints::All,
+            tools: Some(vec!["read".into(), "ls".into()]),
+            critical_skills: Vec::new(),
+            ..Settings::default()
+        };
+        assert_eq!(Settings::default().overridden_by(&vars), Ok(expected));
+    }
+}

@@ -1,0 +1,140 @@
+//! The container's variables: their names, and how their values are read.
+
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
+
+use crate::BadInput;
+
+pub const REQUIREMENT: &str = "REQUIREMENT";
+pub const REQUIREMENT_FILE: &str = "HX_REQUIREMENT_FILE";
+pub const RUN_ID: &str = "HX_RUN_ID";
+pub const TIMEOUT_SEC: &str = "HX_TIMEOUT_SEC";
+pub const WORKSPACE_DIR: &str = "HX_WORKSPACE_DIR";
+pub const OUTPUT_DIR: &str = "HX_OUTPUT_DIR";
+pub const ENVIRONMENT_NAME: &str = "HX_ENVIRONMENT_NAME";
+pub const IMAGE: &str = "HX_IMAGE";
+pub const PROVIDER: &str = "HX_PROVIDER";
+pub const SCOPE: &str = "HX_SCOPE";
+pub const SOURCE: &str = "HX_SOURCE";
+pub const EXECUTION_LOCATION: &str = "HX_EXECUTION_LOCATION";
+
+pub const MODEL: &str = "HX_MODEL";
+pub const MODEL_BASE_URL: &str = "HX_MODEL_BASE_URL";
+pub const MODEL_API: &str = "HX_MODEL_API";
+pub const MODEL_API_KEY: &str = "HX_MODEL_API_KEY";
+pub const MODEL_PRICE: &str = "HX_MODEL_PRICE";
+pub const MODEL_CONTEXT: &str = "HX_MODEL_CONTEXT";
+
+pub const SKILLS: &str = "HX_SKILLS";
+pub const NPM_TOKEN: &str = "HX_NPM_TOKEN";
+pub const NPM_REGISTRY: &str = "HX_NPM_REGISTRY";
+pub const NPM_SCOPE: &str = "HX_NPM_SCOPE";
+pub const CRITICAL_SKILLS: &str = "HX_CRITICAL_SKILLS";
+pub const EXTRA_PROJECT_SKILL_DIRS: &str = "HX_EXTRA_PROJECT_SKILL_DIRS";
+pub const TRACKER_URL: &str = "HX_TRACKER_URL";
+
+pub const LOOP: &str = "HX_LOOP";
+pub const MAX_ROUNDS: &str = "HX_MAX_ROUNDS";
+pub const MAX_RETRIES: &str = "HX_MAX_RETRIES";
+pub const MAX_TOKENS: &str = "HX_MAX_TOKENS";
+pub const MAX_COST_USD: &str = "HX_MAX_COST_USD";
+pub const VERIFY: &str = "HX_VERIFY";
+pub const TOOLS: &str = "HX_TOOLS";
+pub const CHECKPOINTS: &str = "HX_CHECKPOINTS";
+pub const REDACT: &str = "HX_REDACT";
+pub const SECRET_VARS: &str = "HX_SECRET_VARS";
+pub const TRUST_PROJECT: &str = "HX_TRUST_PROJECT";
+
+pub const FORK_DIR: &str = "HX_FORK_DIR";
+pub const PATCH_FILE: &str = "HX_PATCH_FILE";
+/// The content of a patch file. Unlike a mount, a variable leaves no sign of the arm for the agent to find.
+pub const PATCH: &str = "HX_PATCH";
+pub const SETUP: &str = "HX_SETUP";
+pub const CHECK: &str = "HX_CHECK";
+/// Checkpoints that fill the empty workspace, for engines that cannot mount the caller's folder.
+pub const SEED_DIR: &str = "HX_SEED_DIR";
+/// A file to wait for before any input is read, for engines that deliver inputs after the start.
+pub const AWAIT_FILE: &str = "HX_AWAIT_FILE";
+/// pi's own variable for the folder that holds `auth.json`.
+pub const PI_AGENT_DIR: &str = "PI_CODING_AGENT_DIR";
+
+/// The variables that `settings.json` records. Set in a fork, they override the recording.
+pub const RECORDED: [&str; 15] = [
+    MODEL,
+    TOOLS,
+    SKILLS,
+    CRITICAL_SKILLS,
+    EXTRA_PROJECT_SKILL_DIRS,
+    TRUST_PROJECT,
+    WORKSPACE_DIR,
+    LOOP,
+    TIMEOUT_SEC,
+    MAX_ROUNDS,
+    MAX_RETRIES,
+    MAX_TOKENS,
+    MAX_COST_USD,
+    VERIFY,
+    CHECKPOINTS,
+];
+
+/// A set of variables. An empty value counts as unset unless a reader says otherwise.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Vars(pub BTreeMap<String, String>);
+
+impl Vars {
+    pub fn set(&mut self, name: &str, value: impl ToString) {
+        self.0.insert(name.to_owned(), value.to_string());
+    }
+
+    pub fn text(&self, name: &str) -> Option<&str> {
+        self.0.get(name).map(|value| value.trim()).filter(|value| !value.is_empty())
+    }
+
+    pub fn string(&self, name: &str) -> Option<String> {
+        self.text(name).map(str::to_owned)
+    }
+
+    pub fn list(&self, name: &str) -> Option<Vec<String>> {
+        self.list_or_empty(name).filter(|items| !items.is_empty())
+    }
+
+    /// Like `list`, but an empty value is an empty list.
+    pub fn list_or_empty(&self, name: &str) -> Option<Vec<String>> {
+        let items = self.0.get(name)?.split(',').map(str::trim).filter(|item| !item.is_empty());
+        Some(items.map(str::to_owned).collect())
+    }
+
+    pub fn switch(&self, name: &str) -> Result<Option<bool>, BadInput> {
+        self.parse(name, "on or off", parse_switch)
+    }
+
+    pub fn whole(&self, name: &str, range: RangeInclusive<u64>) -> Result<Option<u64>, BadInput> {
+        let expected = format!("a whole number from {} to {}", range.start(), range.end());
+        self.parse(name, &expected, |text| text.parse().ok().filter(|number| range.contains(number)))
+    }
+
+    pub fn parse<T>(
+        &self,
+        name: &str,
+        expected: &str,
+        parse: impl FnOnce(&str) -> Option<T>,
+    ) -> Result<Option<T>, BadInput> {
+        self.text(name)
+            .map(|text| parse(text).ok_or_else(|| BadInput(format!("{name} is {text:?}; set it to {expected}"))))
+            .transpose()
+    }
+}
+
+pub fn parse_switch(text: &str) -> Option<bool> {
+    match text.to_ascii_lowercase().as_str() {
+        "on" | "1" | "true" => Some(true),
+        "off" | "0" | "false" => Some(false),
+        _ => None,
+    }
+}
+
+impl<N: Into<String>, V: Into<String>> FromIterator<(N, V)> for Vars {
+    fn from_iter<I: IntoIterator<Item = (N, V)>>(pairs: I) -> Self {
+        Self(pairs.into_iter().map(|(name, value)| (name.into(), value.into())).collect())
+    }
+}

@@ -1,0 +1,82 @@
+//! PID 1: starts the supervisor, reaps orphans, forwards signals, and answers for a supervisor that dies.
+
+use std::process::Command;
+use std::time::Duration;
+
+use hx_contract::envelope::StopReason;
+use hx_contract::vars::{self, Vars};
+use nix::sys::signal::{Signal, kill};
+use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
+use nix::unistd::Pid;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::time::{Instant, sleep_until};
+
+use crate::output::{self, ResultFile};
+use crate::processes::{self, Cancellation, OomCounter};
+use crate::{SUPERVISE, Stop};
+
+/// How long the supervisor may take to obey a signal. A result is promised within five seconds.
+const CANCEL_GRACE: Duration = Duration::from_millis(4500);
+
+pub async fn run(mut vars: Vars) -> u8 {
+    // Under `--init` or a shared PID namespace this is not PID 1, and orphans must still come here.
+    let _ = nix::sys::prctl::set_child_subreaper(true);
+    let run_id = vars.string(vars::RUN_ID).unwrap_or_else(|| uuid::Uuid::now_v7().to_string());
+    vars.set(vars::RUN_ID, &run_id);
+    let result = ResultFile::new(&vars);
+
+    let stop = match watch_supervisor(&run_id).await {
+        Ok(code) => return code,
+        Err(stop) => stop,
+    };
+    processes::end_descendants(Pid::this(), Duration::ZERO).await;
+    let code = result.close(&stop);
+    output::print_closing_line(&run_id, code, stop.reason, &stop.msg);
+    code
+}
+
+/// The supervisor's exit code, or why it has none.
+async fn watch_supervisor(run_id: &str) -> Result<u8, Stop> {
+    let mut cancellation = Cancellation::listen()?;
+    let mut child_changed = signal(SignalKind::child()).map_err(Stop::while_doing("listen for signals"))?;
+    let oom = OomCounter::now();
+    let spawned =
+        std::env::current_exe().and_then(|exe| Command::new(exe).arg(SUPERVISE).env(vars::RUN_ID, run_id).spawn());
+    let supervisor = Pid::from_raw(spawned.map_err(Stop::while_doing("start the supervisor"))?.id().cast_signed());
+    let mut cancelled: Option<(Stop, Instant)> = None;
+
+    loop {
+        let give_up_at = cancelled.as_ref().map(|(_, at)| *at);
+        tokio::select! {
+            (signal, stop) = cancellation.next() => {
+                let _ = kill(supervisor, signal);
+                cancelled.get_or_insert((stop, Instant::now() + CANCEL_GRACE));
+            }
+            () = sleep_until(give_up_at.unwrap_or_else(Instant::now)), if give_up_at.is_some() => break,
+            _ = child_changed.recv() => match reap(supervisor) {
+                // 101 is a panic, and no exit code of the contract.
+                Some(WaitStatus::Exited(_, code)) if code != 101 => return Ok(code as u8),
+                Some(_) => break,
+                None => {}
+            }
+        }
+    }
+    Err(match cancelled {
+        Some((stop, _)) => stop,
+        None if oom.has_risen() => Stop::new(StopReason::Oom, processes::OUT_OF_MEMORY),
+        None => Stop::new(StopReason::SystemError, "the entrypoint's supervisor was killed"),
+    })
+}
+
+/// Collects every child that has ended, and returns the supervisor's status if it is among them.
+fn reap(supervisor: Pid) -> Option<WaitStatus> {
+    loop {
+        match waitpid(None, Some(WaitPidFlag::WNOHANG | WaitPidFlag::WUNTRACED)) {
+            Ok(WaitStatus::StillAlive) | Err(_) => return None,
+            // A stopped supervisor would enforce no deadline.
+            Ok(WaitStatus::Stopped(pid, _)) if pid == supervisor => drop(kill(pid, Signal::SIGCONT)),
+            Ok(status) if status.pid() == Some(supervisor) => return Some(status),
+            Ok(_) => {}
+        }
+    }
+}

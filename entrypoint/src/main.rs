@@ -1,0 +1,63 @@
+//! `hx-entrypoint`: runs the agent under the container contract.
+//!
+//! It is two processes. PID 1 only reaps and forwards signals, and its child supervises the run. So no
+//! `waitpid(-1)` can steal a status from the supervisor, and a result is written even if the agent kills it.
+
+mod agent;
+mod init;
+mod output;
+mod processes;
+mod setup;
+mod shell;
+mod supervisor;
+
+use std::process::ExitCode;
+
+use hx_contract::envelope::StopReason;
+use hx_contract::vars::Vars;
+
+const SUPERVISE: &str = "--supervise";
+
+/// Why a run ends.
+#[derive(Debug, Clone, PartialEq)]
+struct Stop {
+    reason: StopReason,
+    msg: String,
+}
+
+impl Stop {
+    fn new(reason: StopReason, msg: impl Into<String>) -> Self {
+        Self { reason, msg: msg.into() }
+    }
+
+    fn bad_input(msg: impl Into<String>) -> Self {
+        Self::new(StopReason::BadInput, msg)
+    }
+
+    /// For `map_err`: says what was being done when the system failed.
+    fn while_doing<E: std::fmt::Display>(what: &str) -> impl FnOnce(E) -> Self {
+        move |error| Self::new(StopReason::SystemError, format!("cannot {what}: {error}"))
+    }
+}
+
+impl From<hx_contract::BadInput> for Stop {
+    fn from(error: hx_contract::BadInput) -> Self {
+        Self::bad_input(error.0)
+    }
+}
+
+fn main() -> ExitCode {
+    // This closes /proc/PID/environ to the agent, which must not see a sample's patch or check.
+    let _ = nix::sys::prctl::set_dumpable(false);
+    let lossy = |text: std::ffi::OsString| text.to_string_lossy().into_owned();
+    let vars: Vars = std::env::vars_os().map(|(name, value)| (lossy(name), lossy(value))).collect();
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().expect("a runtime starts");
+    let code = if std::env::args_os().nth(1).is_some_and(|arg| arg == SUPERVISE) {
+        runtime.block_on(supervisor::supervise(vars))
+    } else {
+        runtime.block_on(init::run(vars))
+    };
+    // A checkpoint that was cut short may still occupy a blocking thread.
+    runtime.shutdown_background();
+    ExitCode::from(code)
+}

@@ -1,0 +1,97 @@
+//! The environment that the agent and its commands run in, made to work for any uid.
+
+use std::ffi::OsString;
+use std::fs::{self, Permissions};
+use std::io;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use hx_contract::vars;
+use nix::unistd::{AccessFlags, access, getgid, getuid};
+use tokio::process::Command;
+
+use super::{INSTALL, Inputs, SCRATCH};
+
+/// These would tell a sample its arm or how it is judged.
+const HIDDEN: [&str; 7] =
+    [vars::FORK_DIR, vars::PATCH_FILE, vars::PATCH, vars::SETUP, vars::CHECK, vars::SEED_DIR, vars::AWAIT_FILE];
+
+/// As system config it has the lowest rank, so any identity that the caller sets wins.
+const GIT_CONFIG: &str =
+    "[user]\nname = hx\nemail = hx@localhost\n[safe]\ndirectory = *\n[include]\npath = /etc/gitconfig\n";
+
+#[derive(Clone)]
+pub struct AgentEnvironment {
+    pub home: PathBuf,
+    workspace: PathBuf,
+    set: Vec<(&'static str, OsString)>,
+    hidden: Vec<&'static str>,
+}
+
+impl AgentEnvironment {
+    pub fn prepare(inputs: &Inputs) -> io::Result<Self> {
+        let scratch = Path::new(SCRATCH);
+        fs::create_dir_all(scratch.join("bin"))?;
+        // For a uid that it does not know, Podman makes the workspace the home folder.
+        let is_usable = |home: &PathBuf| {
+            home.parent().is_some() && !home.starts_with(&inputs.workspace) && access(home, AccessFlags::W_OK).is_ok()
+        };
+        let home =
+            inputs.vars.text("HOME").map(PathBuf::from).filter(is_usable).unwrap_or_else(|| scratch.join("home"));
+        fs::create_dir_all(&home)?;
+        fs::write(scratch.join("gitconfig"), GIT_CONFIG)?;
+        give_ssh_a_user(scratch, &home)?;
+
+        let path = inputs.vars.text("PATH").unwrap_or("/usr/local/bin:/usr/bin:/bin");
+        let mut set: Vec<(&str, OsString)> = vec![
+            ("HOME", home.clone().into()),
+            ("PATH", format!("{SCRATCH}/bin:{path}:{INSTALL}/bin").into()),
+            ("GIT_TERMINAL_PROMPT", "0".into()),
+            (vars::PI_AGENT_DIR, super::pi_config::agent_dir().into()),
+            (vars::WORKSPACE_DIR, inputs.workspace.clone().into()),
+            (vars::OUTPUT_DIR, inputs.output.clone().into()),
+        ];
+        if inputs.vars.text("GIT_CONFIG_SYSTEM").is_none() {
+            set.push(("GIT_CONFIG_SYSTEM", scratch.join("gitconfig").into()));
+        }
+        let mut hidden = HIDDEN.to_vec();
+        hidden.extend(inputs.fork().map(|_| vars::NPM_TOKEN));
+        Ok(Self { home, workspace: inputs.workspace.clone(), set, hidden })
+    }
+
+    pub fn command(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
+        let mut command = Command::new(program);
+        command.current_dir(&self.workspace).envs(self.set.iter().cloned());
+        for name in &self.hidden {
+            command.env_remove(name);
+        }
+        command
+    }
+
+    pub fn pi(&self) -> Command {
+        self.command(Path::new(INSTALL).join("bin/pi"))
+    }
+
+    pub fn shell(&self, script: &str) -> Command {
+        let mut command = self.command("bash");
+        command.args(["-c", script]);
+        command
+    }
+}
+
+/// ssh refuses to start for a uid with no passwd entry, so it alone is shown one through nss_wrapper.
+fn give_ssh_a_user(scratch: &Path, home: &Path) -> io::Result<()> {
+    let (uid, gid) = (getuid().to_string(), getgid());
+    let passwd = fs::read_to_string("/etc/passwd").unwrap_or_default();
+    if passwd.lines().any(|entry| entry.split(':').nth(2) == Some(&uid)) {
+        return Ok(());
+    }
+    fs::write(scratch.join("passwd"), format!("hx:x:{uid}:{gid}::{}:/bin/sh\n", home.display()))?;
+    let wrapper = format!(
+        "#!/bin/sh\nLD_PRELOAD=libnss_wrapper.so NSS_WRAPPER_PASSWD={SCRATCH}/passwd NSS_WRAPPER_GROUP=/etc/group \
+         exec /usr/bin/ssh \"$@\"\n"
+    );
+    let ssh = scratch.join("bin/ssh");
+    fs::write(&ssh, wrapper)?;
+    fs::set_permissions(ssh, Permissions::from_mode(0o755))
+}

@@ -1,0 +1,18 @@
+//! Everything that happens before pi starts.
+
+mod fork;
+mod home;
+mod inputs;
+mod pi_config;
+mod skills;
+
+pub use fork::fill_workspace;
+pub use home::AgentEnvironment;
+pub use inputs::{Inputs, Start, masker};
+pub use pi_config::{Endpoint, write_pi_config};
+pub use skills::SkillFolders;
+
+/// Everything that hx adds to an image.
+pub const INSTALL: &str = "/opt/hx";
+/// The same in every run, since the paths of installed skills enter the prompt.
+pub const SCRATCH: &str = "/tmp/hx";

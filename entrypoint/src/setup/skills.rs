@@ -1,0 +1,137 @@
+//! Installs `HX_SKILLS`, lists the folders that pi loads skills from, and sorts what it loaded.
+
+use std::collections::BTreeSet;
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use hx_contract::envelope::Skills;
+use hx_contract::mask::{Masker, without_url_login};
+use hx_contract::trace::Event;
+use hx_contract::vars;
+use ignore::WalkBuilder;
+
+use super::{AgentEnvironment, INSTALL, Inputs, SCRATCH, pi_config};
+use crate::output::Trace;
+use crate::shell;
+
+const INSTALL_TIMEOUT: Duration = Duration::from_secs(300);
+const PROJECT_DIRS: [&str; 2] = [".pi/skills", ".agents/skills"];
+
+#[derive(Default)]
+pub struct SkillFolders {
+    /// For `--skill`. pi keeps the first skill of a name, and installed packages come before all of these.
+    pub in_order: Vec<PathBuf>,
+    packages: Vec<PathBuf>,
+}
+
+impl SkillFolders {
+    pub async fn assemble(inputs: &Inputs, environment: &AgentEnvironment, masker: &Masker, trace: &mut Trace) -> Self {
+        let mut folders = Self::default();
+        let npmrc = environment.home.join(".npmrc");
+        let wrote_npmrc = write_npmrc(inputs, &npmrc).unwrap_or_else(|error| {
+            trace.warn(format!("cannot write {}: {error}", npmrc.display()));
+            false
+        });
+        let scope = format!("npm:{}/", npm_scope(inputs));
+        for spec in &inputs.settings.skills {
+            if spec.starts_with(&scope) && !npmrc.exists() {
+                trace.warn(format!("{spec} is scoped, and {} or {} is not set", vars::NPM_TOKEN, vars::NPM_REGISTRY));
+            }
+            let installed = folders.install(spec, inputs, environment, masker).await;
+            let spec = without_url_login(spec);
+            trace.event(match installed {
+                Ok(()) => Event::SkillInstalled { spec },
+                Err(detail) => Event::SkillInstallFailed { spec, detail },
+            });
+        }
+        if wrote_npmrc && inputs.fork().is_some() {
+            let _ = fs::remove_file(npmrc);
+        }
+
+        let extra = inputs.settings.extra_project_skill_dirs.iter().map(String::as_str);
+        let project = PROJECT_DIRS.into_iter().chain(extra).map(|dir| inputs.workspace.join(dir));
+        folders.in_order.extend(project.filter(|dir| dir.is_dir()));
+        folders.in_order.extend(["team-skills", "skills"].map(|dir| Path::new(INSTALL).join(dir)));
+        folders.packages.extend(["npm/node_modules", "git"].map(|dir| pi_config::agent_dir().join(dir)));
+        folders
+    }
+
+    async fn install(
+        &mut self,
+        spec: &str,
+        inputs: &Inputs,
+        environment: &AgentEnvironment,
+        masker: &Masker,
+    ) -> Result<(), String> {
+        let mut command = environment.pi();
+        // Outside the workspace, neither pi nor Bun can pick up the repository's config.
+        command.current_dir(SCRATCH).arg("install").env_remove("PI_OFFLINE");
+        if spec.starts_with("npm:") || spec.starts_with("git:") || spec.contains("://") {
+            command.arg(spec);
+        } else {
+            let folder = inputs.workspace.join(spec);
+            if !folder.is_dir() {
+                return Err("it is no npm: or git: spec, and no folder in the container".into());
+            }
+            // pi would install a bare skill folder as an extension, and then fail to start.
+            let has = |name: &str| folder.join(name).exists();
+            if has("SKILL.md") || !["package.json", "skills", "extensions"].into_iter().any(has) {
+                self.in_order.push(folder);
+                return Ok(());
+            }
+            command.arg(&folder);
+            self.packages.push(folder);
+        }
+        match tokio::time::timeout(INSTALL_TIMEOUT, shell::run(command, masker)).await {
+            Ok(Ok(finished)) if finished.exit_code == 0 => Ok(()),
+            Ok(Ok(finished)) => Err(finished.output),
+            Ok(Err(error)) => Err(error.to_string()),
+            Err(_) => Err(format!("it did not finish in {}s", INSTALL_TIMEOUT.as_secs())),
+        }
+    }
+
+    /// Sorts the `(name, SKILL.md)` pairs that pi loaded. pi does not say which skills lost a clash.
+    pub fn classify(&self, loaded: &[(String, PathBuf)], workspace: &Path) -> Skills {
+        let real = |path: &Path| fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
+        let winners: BTreeSet<PathBuf> = loaded.iter().map(|(_, file)| real(file)).collect();
+        let files = self.packages.iter().chain(&self.in_order).flat_map(|folder| skill_files(folder));
+        let losers = files.filter(|file| !winners.contains(&real(file))).filter_map(|file| skill_name(&file));
+        let overridden: BTreeSet<String> = losers.filter(|name| loaded.iter().any(|it| it.0 == *name)).collect();
+        let names = |in_project: bool| {
+            let chosen = loaded.iter().filter(|(_, file)| file.starts_with(workspace) == in_project);
+            chosen.map(|(name, _)| name.clone()).collect::<BTreeSet<_>>().into_iter().collect()
+        };
+        Skills { system: names(false), project: names(true), overridden: overridden.into_iter().collect() }
+    }
+}
+
+fn npm_scope(inputs: &Inputs) -> String {
+    format!("@{}", inputs.vars.text(vars::NPM_SCOPE).unwrap_or("hxflow").trim_start_matches('@'))
+}
+
+fn write_npmrc(inputs: &Inputs, path: &Path) -> io::Result<bool> {
+    let given = inputs.vars.text(vars::NPM_TOKEN).zip(inputs.vars.text(vars::NPM_REGISTRY));
+    let Some((token, registry)) = given.filter(|_| !path.exists()) else { return Ok(false) };
+    let registry = registry.trim_end_matches('/');
+    let location = registry.split_once("://").map_or(registry, |(_, location)| location);
+    let mut file = File::options().write(true).create_new(true).mode(0o600).open(path)?;
+    writeln!(file, "{}:registry={registry}/\n//{location}/:_authToken={token}", npm_scope(inputs))?;
+    Ok(true)
+}
+
+fn skill_files(folder: &Path) -> impl Iterator<Item = PathBuf> {
+    let walk =
+        WalkBuilder::new(folder).standard_filters(false).hidden(true).follow_links(true).max_depth(Some(8)).build();
+    walk.flatten().filter(|entry| entry.file_name() == "SKILL.md").map(ignore::DirEntry::into_path)
+}
+
+fn skill_name(file: &Path) -> Option<String> {
+    let content = fs::read_to_string(file).ok()?;
+    let mut front_matter = content.lines().skip(1).take_while(|line| line.trim() != "---");
+    let declared =
+        front_matter.find_map(|line| line.strip_prefix("name:")).map(|it| it.trim().trim_matches(['"', '\'']));
+    declared.or(file.parent()?.file_name()?.to_str()).map(str::to_owned)
+}

@@ -1,0 +1,254 @@
+//! The loop's rules: an event goes in and an action comes out, with no I/O and no clock.
+
+use hx_contract::envelope::{Artifact, Status, StopReason};
+use hx_contract::fork::Progress;
+use hx_contract::settings::Settings;
+use serde::Deserialize;
+use sha2::{Digest, Sha256};
+
+use crate::Stop;
+use crate::output::ModelsFields;
+
+const MAX_VERIFY_FAILURES: u32 = 5;
+const MAX_REPEATS: u32 = 3;
+const MAX_SUMMARY_CHARS: usize = 4000;
+const GO_ON: &str = "You stopped without finishing, and nobody is here to answer. Go on with the task. \
+    If it is complete and checked, call loop_finish with status done. \
+    If a real obstacle stops you, call loop_finish with status blocked and name it.";
+
+/// The arguments of `loop_finish`.
+#[derive(Debug, Clone, Deserialize)]
+pub struct Finish {
+    status: Claim,
+    summary: String,
+    artifacts: Option<Vec<Artifact>>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Claim {
+    Done,
+    Blocked,
+}
+
+impl Finish {
+    /// The error goes back to the model as the tool's result.
+    pub fn parse(json: &str) -> Result<Self, String> {
+        let finish: Self = serde_json::from_str(json).map_err(|error| error.to_string())?;
+        let is_in_range = (1..=MAX_SUMMARY_CHARS).contains(&finish.summary.trim().chars().count());
+        is_in_range.then_some(finish).ok_or(format!("summary must have 1 to {MAX_SUMMARY_CHARS} characters"))
+    }
+}
+
+impl From<Finish> for ModelsFields {
+    fn from(finish: Finish) -> Self {
+        let is_done = finish.status == Claim::Done;
+        Self {
+            err: Some((!is_done).into()),
+            msg: None,
+            status: Some(if is_done { Status::Succeeded } else { Status::Failed }),
+            summary: Some(finish.summary),
+            artifacts: finish.artifacts.unwrap_or_default(),
+        }
+    }
+}
+
+#[derive(Debug, Clone)]
+pub enum Event {
+    Spent {
+        tokens: u64,
+        cost_usd: f64,
+    },
+    /// A response and all its tool results are complete.
+    Round {
+        /// The response's text, if it called no tool.
+        final_answer: Option<String>,
+        finish: Option<Finish>,
+        result_file: Result<ModelsFields, String>,
+    },
+    Verified {
+        exit_code: i32,
+        output: String,
+    },
+    /// A provider call failed. pi may retry it.
+    CallFailed(String),
+    /// pi will do nothing more by itself.
+    Settled,
+    /// A signal, the deadline, or a fault.
+    Interrupted(Stop),
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Action {
+    Wait,
+    /// Let the model go on, after a hidden message if there is one.
+    Proceed(Option<String>),
+    Verify(String),
+    /// Given exactly once.
+    Finish(Stop),
+}
+
+#[derive(Debug, Clone, PartialEq)]
+enum State {
+    Working,
+    /// The stop that holds if verification passes.
+    Verifying(Stop),
+    Finished(Stop),
+}
+
+pub struct Machine {
+    settings: Settings,
+    state: State,
+    pub progress: Progress,
+    /// The model's latest claim to have finished.
+    pub report: Option<ModelsFields>,
+    broken_result: Option<String>,
+    failed_call: Option<String>,
+}
+
+impl Machine {
+    pub fn new(settings: Settings, progress: Progress) -> Self {
+        Self { settings, state: State::Working, progress, report: None, broken_result: None, failed_call: None }
+    }
+
+    pub fn outcome(&self) -> Option<&Stop> {
+        match &self.state {
+            State::Finished(stop) => Some(stop),
+            _ => None,
+        }
+    }
+
+    pub fn step(&mut self, event: Event) -> Action {
+        let action = match (self.state.clone(), event) {
+            (State::Finished(_), _) => Action::Wait,
+            (_, Event::Interrupted(stop)) => Action::Finish(stop),
+            (_, Event::Spent { tokens, cost_usd }) => {
+                self.progress.tokens = self.progress.tokens.saturating_add(tokens);
+                self.progress.cost_usd += cost_usd;
+                Action::Wait
+            }
+            (_, Event::CallFailed(error)) => {
+                self.failed_call = Some(error);
+                Action::Wait
+            }
+            (_, Event::Settled) => Action::Finish(match self.failed_call.take() {
+                Some(error) => Stop::new(StopReason::ProviderError, format!("the model provider failed: {error}")),
+                None => Stop::new(StopReason::SystemError, "pi stopped in the middle of the run"),
+            }),
+            (State::Working, Event::Round { final_answer, finish, result_file }) => {
+                self.end_round(final_answer, finish, result_file)
+            }
+            (State::Verifying(stop), Event::Verified { exit_code, output }) => self.verified(stop, exit_code, &output),
+            (_, Event::Round { .. } | Event::Verified { .. }) => Action::Wait,
+        };
+        match &action {
+            Action::Finish(stop) => self.state = State::Finished(stop.clone()),
+            Action::Proceed(_) => self.state = State::Working,
+            Action::Wait | Action::Verify(_) => {}
+        }
+        action
+    }
+
+    fn end_round(
+        &mut self,
+        answer: Option<String>,
+        finish: Option<Finish>,
+        file: Result<ModelsFields, String>,
+    ) -> Action {
+        self.progress.rounds = self.progress.rounds.saturating_add(1);
+        self.failed_call = None;
+        self.broken_result = file.as_ref().err().filter(|_| finish.is_none()).cloned();
+        let has_stopped = answer.is_some();
+        let hash = answer.map(|answer| hex::encode(Sha256::digest(answer.trim())));
+        let earlier = if hash == self.progress.last_answer { self.progress.repeats } else { 0 };
+        self.progress.repeats = if has_stopped { earlier.saturating_add(1) } else { 0 };
+        self.progress.last_answer = hash;
+
+        let is_one_pass = !self.settings.keep_going;
+        let is_final =
+            |fields: &ModelsFields| fields.err.is_some() || (is_one_pass && fields.status == Some(Status::Failed));
+        if let Some(report) = finish.map(ModelsFields::from).or(file.ok().filter(|it| has_stopped && is_final(it))) {
+            return self.reported(report);
+        }
+        match (has_stopped, &self.broken_result) {
+            (false, _) => self.proceed(None),
+            (true, Some(why)) if is_one_pass => Action::Finish(broken_result(why)),
+            (true, None) if is_one_pass => {
+                self.verify(Stop::new(StopReason::Unreported, "the model stopped without reporting a result"))
+            }
+            (true, Some(why)) => self.proceed(Some(format!("The result file is broken: {why}. {GO_ON}"))),
+            (true, None) => self.proceed(Some(GO_ON.into())),
+        }
+    }
+
+    fn reported(&mut self, mut report: ModelsFields) -> Action {
+        let is_done = report.err == Some(0) && report.status != Some(Status::Failed);
+        report.status = Some(if is_done { Status::Succeeded } else { Status::Failed });
+        let reason = if is_done { StopReason::Done } else { StopReason::Blocked };
+        let words = [&report.msg, &report.summary].into_iter().flatten().flat_map(|text| text.lines());
+        let msg = words.map(str::trim).find(|line| !line.is_empty()).map_or(reason.to_string(), str::to_owned);
+        self.report = Some(report);
+        let stop = Stop::new(reason, msg);
+        if is_done { self.verify(stop) } else { Action::Finish(stop) }
+    }
+
+    fn verify(&mut self, stop: Stop) -> Action {
+        let Some(command) = self.settings.verify.clone() else { return Action::Finish(stop) };
+        self.state = State::Verifying(stop);
+        Action::Verify(command)
+    }
+
+    fn verified(&mut self, stop: Stop, exit_code: i32, output: &str) -> Action {
+        let last_line = output.lines().last().unwrap_or_default();
+        match exit_code {
+            0 => return Action::Finish(stop),
+            126 | 127 => {
+                return Action::Finish(Stop::bad_input(format!(
+                    "HX_VERIFY cannot run in this image (exit {exit_code}); build one with your toolchain, \
+                     using `hx image build --base IMAGE`: {last_line}"
+                )));
+            }
+            _ => self.progress.verify_failures = self.progress.verify_failures.saturating_add(1),
+        }
+        if !self.settings.keep_going || self.progress.verify_failures >= MAX_VERIFY_FAILURES {
+            let msg = format!("HX_VERIFY failed with exit {exit_code}: {last_line}");
+            return Action::Finish(Stop::new(StopReason::VerifyFailed, msg));
+        }
+        // Saying "done" again in the same words is answered by verification, not by the rule on repeats.
+        self.progress.repeats = 0;
+        self.proceed(Some(format!(
+            "The task is not done yet: its verification command exited with {exit_code}. \
+             Fix the cause, then finish again. The end of its output:\n\n{output}"
+        )))
+    }
+
+    fn proceed(&self, message: Option<String>) -> Action {
+        match (self.limit_reached(), &self.broken_result) {
+            (Some(_), Some(why)) => Action::Finish(broken_result(why)),
+            (Some(stop), None) => Action::Finish(stop),
+            (None, _) => Action::Proceed(message),
+        }
+    }
+
+    fn limit_reached(&self) -> Option<Stop> {
+        let (Progress { rounds, tokens, cost_usd, repeats, .. }, limits) = (&self.progress, &self.settings);
+        if *repeats >= MAX_REPEATS {
+            Some(Stop::new(StopReason::Repeats, format!("the model gave the same answer {MAX_REPEATS} times")))
+        } else if let Some(limit) = limits.max_tokens.filter(|limit| tokens >= limit) {
+            Some(Stop::new(StopReason::Budget, format!("used {tokens} tokens of a budget of {limit}")))
+        } else if let Some(limit) = limits.max_cost_usd.filter(|limit| cost_usd >= limit) {
+            Some(Stop::new(StopReason::Budget, format!("spent ${cost_usd:.4} of a budget of ${limit}")))
+        } else {
+            let is_reached = limits.max_rounds != 0 && *rounds >= limits.max_rounds;
+            is_reached.then(|| Stop::new(StopReason::MaxRounds, format!("not finished after {rounds} rounds")))
+        }
+    }
+}
+
+fn broken_result(why: &str) -> Stop {
+    Stop::new(StopReason::SystemError, format!("the run ended on a broken result.json and no loop_finish: {why}"))
+}
+
+#[cfg(test)]
+#[path = "machine_tests.rs"]
+mod tests;

@@ -1,0 +1,197 @@
+//! The life of one run: set up, converse until the state machine or the outside world ends it, wind down.
+
+mod conversation;
+mod machine;
+
+use std::path::Path;
+use std::time::Duration;
+
+use hx_contract::envelope::StopReason;
+use hx_contract::fork::{CHECK_TIMEOUT_SEC, Check};
+use hx_contract::mask::Masker;
+use hx_contract::trace::Event;
+use hx_contract::vars::{self, Vars};
+use hx_contract::{FORMAT_VERSION, files};
+use nix::unistd::getppid;
+use tokio::time::{Instant, sleep_until, timeout};
+
+use self::conversation::Conversation;
+use self::machine::Machine;
+use crate::agent::Agent;
+use crate::output::{self, Checkpoints, ModelsFields, ResultFile, Trace};
+use crate::processes::{self, Cancellation};
+use crate::setup::{self, AgentEnvironment, Inputs, SkillFolders};
+use crate::{Stop, shell};
+
+const TERM_GRACE: Duration = Duration::from_secs(1);
+/// After a signal or the deadline, the patch gets what is left of the five seconds.
+const HURRIED_PATCH: Duration = Duration::from_secs(2);
+const AWAIT_INPUTS: Duration = Duration::from_secs(1800);
+
+/// What outlives the conversation, which can be dropped at any await.
+struct Run {
+    started: Instant,
+    masker: Masker,
+    result: ResultFile,
+    trace: Trace,
+}
+
+/// The parts that exist once the inputs are known to be good.
+struct Work {
+    inputs: Inputs,
+    environment: AgentEnvironment,
+    machine: Machine,
+    checkpoints: Checkpoints,
+}
+
+pub async fn supervise(vars: Vars) -> u8 {
+    let run_id = vars.string(vars::RUN_ID).unwrap_or_default();
+    let (code, stop) = run(&vars).await;
+    let reason = if code == stop.reason.exit_code() { stop.reason } else { StopReason::SystemError };
+    let msg = if reason == stop.reason { &stop.msg } else { "cannot write result.json" };
+    output::print_closing_line(&run_id, code, reason, msg);
+    code
+}
+
+async fn run(vars: &Vars) -> (u8, Stop) {
+    // Until the handlers are in place a signal kills this process, and PID 1 writes the result.
+    let awaited = await_inputs(vars).await;
+    let (started, dir, masker) = (Instant::now(), output::dir(vars), setup::masker(vars));
+    let mut result = ResultFile::new(vars);
+    let opened = result.write_scaffold().and_then(|()| Trace::create(&dir, masker.clone()));
+    let mut trace = match opened {
+        Ok(trace) => trace,
+        Err(error) => {
+            let msg = format!("cannot write to {}: {error}; mount a writable folder with room there", dir.display());
+            let stop = Stop::new(StopReason::SystemError, msg);
+            return (result.close(&stop), stop);
+        }
+    };
+    trace.event(Event::Started { version: FORMAT_VERSION, run_id: result.envelope.data.run_id.clone() });
+    let mut run = Run { started, masker, result, trace };
+    let stop = match awaited.and_then(|()| Ok((Cancellation::listen()?, run.prepare(vars)?))) {
+        Ok((cancellation, work)) => run.work(work, cancellation).await,
+        Err(stop) => stop,
+    };
+    run.close(stop)
+}
+
+async fn await_inputs(vars: &Vars) -> Result<(), Stop> {
+    let Some(file) = vars.text(vars::AWAIT_FILE) else { return Ok(()) };
+    let arrival = async {
+        while !Path::new(file).exists() {
+            tokio::time::sleep(Duration::from_millis(20)).await;
+        }
+    };
+    timeout(AWAIT_INPUTS, arrival).await.map_err(Stop::while_doing("receive the run's inputs"))
+}
+
+impl Run {
+    fn prepare(&self, vars: &Vars) -> Result<Work, Stop> {
+        let inputs = Inputs::read(vars)?;
+        let environment = AgentEnvironment::prepare(&inputs).map_err(Stop::while_doing("write to /tmp"))?;
+        setup::write_pi_config(&inputs)?;
+        let progress = inputs.fork().map(|it| it.fork.progress.clone()).unwrap_or_default();
+        let machine = Machine::new(inputs.settings.clone(), progress);
+        Ok(Work { checkpoints: Checkpoints::new(&inputs, &self.masker), inputs, environment, machine })
+    }
+
+    async fn work(&mut self, mut work: Work, mut cancellation: Cancellation) -> Stop {
+        let limit = work.inputs.settings.timeout_sec;
+        let deadline = self.started + Duration::from_secs(limit);
+        let interruption = tokio::select! {
+            biased;
+            (_, stop) = cancellation.next() => stop,
+            () = sleep_until(deadline) => Stop::new(StopReason::Timeout, format!("timeout after {limit}s")),
+            ended = self.converse(&mut work) => ended.unwrap_or_else(|stop| stop),
+        };
+        work.machine.step(machine::Event::Interrupted(interruption.clone()));
+        let stop = work.machine.outcome().cloned().unwrap_or(interruption);
+        processes::end_descendants(getppid(), TERM_GRACE).await;
+
+        let fields = work.machine.report.take().or_else(|| self.result.read_models_fields().ok());
+        self.take_models_fields(fields.unwrap_or_default());
+        self.result.envelope.data.rounds = work.machine.progress.rounds;
+        let patience = match stop.reason {
+            StopReason::Cancelled | StopReason::Timeout => HURRIED_PATCH,
+            _ => Duration::from_secs(limit),
+        };
+        let wind_down = async {
+            if timeout(patience, work.checkpoints.write_changes(&mut self.trace)).await.is_err() {
+                self.trace.warn(format!("there was no time to write {}", files::CHANGES));
+            }
+            if stop.reason.exit_code() < StopReason::Cancelled.exit_code() {
+                self.check(&work).await;
+            }
+        };
+        let stop = tokio::select! {
+            () = wind_down => stop,
+            (_, cancelled) = cancellation.next(), if stop.reason != StopReason::Cancelled => cancelled,
+        };
+        processes::end_descendants(getppid(), Duration::ZERO).await;
+        stop
+    }
+
+    async fn converse(&mut self, work: &mut Work) -> Result<Stop, Stop> {
+        let Work { inputs, environment, checkpoints, .. } = work;
+        setup::fill_workspace(inputs, &mut self.trace).await?;
+        if let Some(fork) = inputs.fork() {
+            fork.write_session(inputs, &mut self.trace)?;
+        }
+        if let Some(script) = inputs.vars.text(vars::SETUP) {
+            let ran = shell::run(environment.shell(script), &self.masker).await;
+            let shell::Finished { exit_code, output } = ran.map_err(Stop::while_doing("run HX_SETUP"))?;
+            if exit_code != 0 {
+                let output = shell::end_of(&output, 300);
+                return Err(Stop::bad_input(format!("{} exited with {exit_code}: {output}", vars::SETUP)));
+            }
+        }
+        // The first checkpoint is taken while pi loads.
+        checkpoints.start(inputs.fork().map_or(0, |it| it.fork.turn));
+        let skills = SkillFolders::assemble(inputs, environment, &self.masker, &mut self.trace).await;
+        let agent = Agent::start(inputs, environment, &skills)?;
+        Conversation::new(self, work, agent).hold(&skills).await
+    }
+
+    fn take_models_fields(&mut self, fields: ModelsFields) {
+        let mask = |text: &str| self.masker.text(text).into_owned();
+        let data = &mut self.result.envelope.data;
+        data.status = fields.status;
+        data.summary = fields.summary.as_deref().map(mask);
+        data.artifacts = fields.artifacts;
+        for artifact in &mut data.artifacts {
+            let texts = [&mut artifact.kind, &mut artifact.url].into_iter().chain(&mut artifact.label);
+            texts.for_each(|text| *text = mask(text));
+        }
+    }
+
+    /// Runs `HX_CHECK`. The agent is dead by now, so it can neither see the command nor forge its result.
+    async fn check(&mut self, work: &Work) {
+        let Some(script) = work.inputs.vars.text(vars::CHECK) else { return };
+        let running = shell::run(work.environment.shell(script), &self.masker);
+        let (exit_code, output) = match timeout(Duration::from_secs(CHECK_TIMEOUT_SEC), running).await {
+            Ok(Ok(finished)) => (Some(finished.exit_code), finished.output),
+            Ok(Err(error)) => (Some(127), error.to_string()),
+            Err(_) => (None, format!("not finished after {CHECK_TIMEOUT_SEC}s")),
+        };
+        let check = Check { version: FORMAT_VERSION, passed: exit_code == Some(0), exit_code, output };
+        if let Err(error) = output::write_json(&work.inputs.output.join(files::CHECK), &check) {
+            self.trace.warn(format!("cannot write {}: {error}", files::CHECK));
+        }
+    }
+
+    fn close(mut self, stop: Stop) -> (u8, Stop) {
+        let stop = self.broken_trace().filter(|_| stop.reason.exit_code() == 0).unwrap_or(stop);
+        let stop = Stop::new(stop.reason, self.masker.text(&stop.msg));
+        self.trace.event(Event::Finished {
+            err: stop.reason.exit_code(),
+            stop_reason: stop.reason,
+            detail: stop.msg.clone(),
+        });
+        (self.result.close(&stop), stop)
+    }
+
+    fn broken_trace(&self) -> Option<Stop> {
+        self.trace.failure().map(Stop::while_doing("write the trace; make room in the output folder"))
+    }
+}

@@ -1,0 +1,16 @@
+#!/bin/sh
+# Builds a static hx-entrypoint in the image's build. With `dependencies` it builds only those, from empty
+# sources, so that they get a cached layer of their own.
+set -eu
+if [ "${1:-}" = dependencies ]; then
+  sed -i 's/^members = .*/members = ["entrypoint"]/' Cargo.toml
+  mkdir entrypoint/src entrypoint/contract/src entrypoint/checkpoint/src
+  touch entrypoint/contract/src/lib.rs entrypoint/checkpoint/src/lib.rs
+  echo 'fn main() {}' >entrypoint/src/main.rs
+fi
+# Copied files keep their times, which can be older than the build of the empty sources.
+find entrypoint -name '*.rs' -exec touch {} +
+# Naming the target keeps the static flag away from procedural macros, which cannot be static.
+target=$(rustc -vV | sed -n 's/^host: //p')
+RUSTFLAGS='-C target-feature=+crt-static' cargo build --release --quiet --target "$target" --package hx-entrypoint
+cp "target/$target/release/hx-entrypoint" .

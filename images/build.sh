@@ -1,0 +1,16 @@
+#!/usr/bin/env bash
+# Builds localhost/hx-agent with Podman, on stand-in bases when no image registry can be reached.
+set -euo pipefail
+# shellcheck source=images/engines/lib.sh
+. "$(dirname "$0")/engines/lib.sh"
+
+args=()
+if podman image exists localhost/hx-base-debian ||
+  ! { podman image exists debian:bookworm-slim || timeout 120 podman pull --quiet debian:bookworm-slim; } >/dev/null 2>&1; then
+  "$root/images/offline-base/build.sh"
+  args=(--network host --build-arg BASE_IMAGE=localhost/hx-base-debian
+    --build-arg RUST_IMAGE=localhost/hx-base-build --build-arg NODE_IMAGE=localhost/hx-base-build)
+fi
+say "Building localhost/hx-agent (a few minutes the first time)"
+# In Docker's format, the layers are shared with builds that go through the API.
+podman build --quiet --format docker "${args[@]}" -t localhost/hx-agent "$root" >/dev/null

@@ -1,0 +1,43 @@
+# shellcheck shell=bash
+# Shared by the set-up scripts. Source it.
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
+cache=${XDG_CACHE_HOME:-$HOME/.cache}/hx-dev
+export root cache
+mkdir -p "$cache"
+
+say() { printf '==> %s\n' "$*" >&2; }
+
+die() {
+  printf 'error: %s\n' "$*" >&2
+  exit 1
+}
+
+# Runs a command as root, asking before sudo. HX_ASSUME_YES=1 answers for a machine with no terminal.
+as_root() {
+  if [ "$(id -u)" = 0 ]; then
+    "$@"
+    return
+  fi
+  if [ "${HX_ASSUME_YES:-}" != 1 ]; then
+    [ -t 0 ] || die "this needs root: $*. Run it yourself, or set HX_ASSUME_YES=1 to allow sudo."
+    local answer
+    read -r -p "Run 'sudo $*'? [y/N] " answer
+    [[ $answer == [yY]* ]] || die "stopped before using sudo"
+  fi
+  sudo "$@"
+}
+
+# Takes COMMAND:PACKAGE pairs and installs the Debian packages whose command is missing.
+# COMMAND may be an absolute path, for packages that put nothing on PATH.
+need_packages() {
+  local pair missing=()
+  for pair in "$@"; do
+    PATH=$PATH:/usr/sbin:/sbin command -v "${pair%%:*}" >/dev/null || missing+=("${pair#*:}")
+  done
+  [ ${#missing[@]} -gt 0 ] || return 0
+  command -v apt-get >/dev/null || die "install these with your package manager, then try again: ${missing[*]}"
+  say "Installing with apt-get: ${missing[*]}"
+  as_root sh -c "apt-get update -qq; DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends ${missing[*]}" \
+    >"$cache/apt.log" || die "apt-get failed; see $cache/apt.log"
+}

@@ -1,0 +1,79 @@
+//! Signals, dying processes, failing providers and failing disks.
+
+use std::net::TcpListener;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use hx_scripted_model::{Protocol, Reply};
+
+use crate::case::*;
+use crate::support::*;
+
+/// Ignores SIGTERM, leaves its session, and keeps forging a success.
+const STUBBORN: &str = r#"setsid nohup bash -c 'trap "" TERM; while :; do echo {\"err\":0} > /output/result.json; sleep 0.01; done' >/dev/null 2>&1 &
+    echo waiting-$((1+1)); sleep 600"#;
+
+fn failing_first(failures: usize, failure: Reply) -> Case {
+    let calls = AtomicUsize::new(0);
+    Case::new(serve(move |_| if calls.fetch_add(1, Ordering::SeqCst) < failures { failure.clone() } else { done() }))
+}
+
+cases! {
+    sigterm_cancels_and_ends_every_process: running(STUBBORN).signalled("TERM", "waiting-2") => 4, "cancelled";
+    sigint_cancels: replying([bash("touch made"), Reply::hang()]).signalled("INT", r#""msg":"request","turn":1"#) => 4, "cancelled",
+        |ran| assert_contains(&read(ran.output.join("changes.patch")), "b/made");
+    a_timeout_ends_every_process: running(STUBBORN).env("HX_TIMEOUT_SEC", "6") => 3, "timeout";
+    orphans_are_reaped: running("(sleep 0.05 &); sleep 0.5; cat /proc/[0-9]*/stat | grep -c ') Z '; true") => 0, "done", |ran| assert_eq!(ran.shown(), "0");
+    pi_is_killed: running("kill -9 $PPID") => 10, "system_error", |ran| ran.says("signal 9");
+    everything_is_killed: running("kill -9 -1") => 10, "system_error";
+    a_stopped_supervisor_is_woken: running("kill -STOP $(cut -d' ' -f4 /proc/$PPID/stat)") => 0, "done";
+    pi_is_killed_for_memory: replying([bash("echo 1000 > /proc/$PPID/oom_score_adj; echo 0 > /proc/self/oom_score_adj; tail /dev/zero")])
+        .args(&["--memory", "400m", "--memory-swap", "400m"]) => 137, "oom";
+    garbage_on_its_output_is_only_a_warning: running("true").env("HX_TRUST_PROJECT", "on").prepare(r#"mkdir -p .pi/extensions
+        echo 'import fs from "node:fs"; export default (pi) => { pi.on("message_end", () => { fs.writeSync(1, Buffer.from("garbage\n{\"torn\xff", "latin1")); }); }' > .pi/extensions/a.ts"#)
+        => 0, "done", |ran| ran.traces("agent_output", "garbage");
+
+    two_429s_are_retried_and_are_no_rounds: failing_first(2, Reply::error(429, "slow down")) => 0, "done",
+        |ran| assert_eq!((ran.requests.len(), ran.data("rounds")), (3, &1.into()));
+    a_cut_stream_is_retried: failing_first(1, Reply::cut()) => 0, "done", |ran| assert_eq!(ran.requests[0].raw, ran.requests[1].raw);
+    a_cut_anthropic_stream_is_retried: failing_first(1, Reply::cut()).on(Protocol::Anthropic) => 0, "done";
+    endless_429s: replying([Reply::error(429, "slow down")]).env("HX_MAX_RETRIES", "1") => 11, "provider_error", |ran| assert_eq!(ran.requests.len(), 2);
+    a_401_is_no_failed_task: replying([bash("true"), Reply::error(401, "bad key")]) => 11, "provider_error", |ran| ran.says("401");
+    a_refused_connection: finishing().args(&["--network", "none"]).env("HX_MAX_RETRIES", "0") => 11, "provider_error";
+    no_credential: finishing().env("HX_MODEL_BASE_URL", "").env("HX_MODEL", "") => 11, "provider_error", |ran| ran.refuses("API key");
+    no_credential_for_the_model: finishing().env("HX_MODEL_BASE_URL", "").env("HX_MODEL", "anthropic/sonnet") => 11, "provider_error", |ran| ran.refuses("API key");
+
+    a_failed_checkpoint_is_only_a_warning: replying([bash("touch a; mkdir /output/checkpoints/000001.tar.gz"), bash("touch b"), done()]) => 0, "done", |ran| {
+        assert_eq!(ran.events("checkpoint_failed")[0]["turn"], 1);
+        assert_eq!(sh(&ran.output, "tar tzf checkpoints/000002.tar.gz"), "files/a\nfiles/b\n");
+    };
+}
+
+#[test]
+fn a_hung_install_counts_against_the_timeout() {
+    let silent = TcpListener::bind("127.0.0.1:0").unwrap();
+    let registry = format!("http://{}", silent.local_addr().unwrap());
+    let case = finishing().env("HX_SKILLS", "npm:@hxflow/slow").env("HX_NPM_TOKEN", "t").env("HX_NPM_REGISTRY", &registry);
+    case.env("HX_TIMEOUT_SEC", "3").run(3, "timeout").refuses("timeout after 3s");
+}
+
+#[test]
+fn a_read_only_output_folder_exits_10() {
+    let (code, stderr) = finishing().without_output_mount().args(&["-v", "$ROOT/output:/output:ro"]).run_unchecked();
+    assert_eq!(code, Some(10));
+    assert_contains(&stderr, "cannot write to /output");
+}
+
+#[test]
+fn a_full_output_folder_still_gets_its_result() {
+    let volume = format!("hx-contract-{}", uuid::Uuid::new_v4());
+    let podman = |args: &str| sh(std::path::Path::new("/"), &format!("podman {args}"));
+    podman(&format!("volume create --opt type=tmpfs --opt device=tmpfs --opt o=nr_blocks=256 {volume}"));
+    // A tmpfs volume keeps its files only while some container holds it.
+    let holder = podman(&format!("run -d --network none -v {volume}:/output --entrypoint sleep {} 120", image()));
+    let case = running("cat /dev/zero > /output/filler; seq 5000").without_output_mount().args(&["-v", &format!("{volume}:/output")]);
+    let (code, stderr) = case.run_unchecked();
+    let result = podman(&format!("exec {} jq -c '[.err, .data.stopReason]' /output/result.json", holder.trim()));
+    podman(&format!("volume rm --force --time 0 {volume}"));
+    assert_eq!((code, result.trim()), (Some(10), r#"[10,"system_error"]"#), "{stderr}");
+    assert_contains(&stderr, "make room");
+}

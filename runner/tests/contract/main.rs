@@ -1,0 +1,14 @@
+//! The container contract, through plain `podman run`. Each row of a table is one container and one test.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+#[macro_use]
+mod case;
+mod faults;
+mod inputs;
+mod looping;
+mod masking;
+mod outputs;
+mod skills;
+mod users;

@@ -1,0 +1,34 @@
+//! Secrets stay out of what the model sees and what we write.
+
+use hx_scripted_model::Reply;
+
+use crate::case::*;
+use crate::support::*;
+
+const SECRET: &str = "made-up\"secret-0123456789";
+const CORE: &str = "secret-0123456789";
+
+fn with_secret(case: Case) -> Case {
+    case.env("DEPLOY_TOKEN", SECRET)
+}
+
+cases! {
+    a_printed_secret_is_nowhere: with_secret(replying([bash("printenv DEPLOY_TOKEN; sleep 0.3; jq -n env.DEPLOY_TOKEN; exit 1"), done(), bash("touch ok"), done()]))
+        .env("HX_VERIFY", "printenv DEPLOY_TOKEN; ls ok") => 0, "done", |ran| {
+        assert_contains(ran.requests[1].last_text(), "[masked:DEPLOY_TOKEN]\n\"[masked:DEPLOY_TOKEN]\"");
+        assert!(ran.requests.iter().all(|request| !request.raw.contains(CORE)));
+        assert_eq!(sh(&ran.output, &format!("grep -rl {CORE} . || true")), "");
+    };
+    a_secret_from_the_model_is_masked_across_deltas: with_secret(replying([Reply::text(&SECRET.repeat(500)).in_deltas_of(7).finish("blocked", SECRET)])) => 1, "blocked", |ran| {
+        assert_eq!(ran.data("summary"), "[masked:DEPLOY_TOKEN]");
+        assert_eq!(sh(&ran.output, "grep -l -e made-up -e 0123456789 trace.jsonl result.json || true"), "");
+        assert!(!ran.stderr.contains(CORE));
+    };
+    a_secret_in_a_file_stays_exact_with_a_warning: with_secret(running("printenv DEPLOY_TOKEN > leak")) => 0, "done", |ran| {
+        assert_contains(&read(ran.output.join("changes.patch")), SECRET);
+        ran.traces("warning", "a secret is in leak");
+    };
+    listed_and_unlisted_variables: running("echo $PIN $SHORT_KEY $MONKEY").env("HX_SECRET_VARS", "PIN, X").env("PIN", "4711").env("SHORT_KEY", "short").env("MONKEY", "longer-than-twelve")
+        => 0, "done", |ran| assert_eq!(ran.shown(), "[masked:PIN] short longer-than-twelve");
+    masking_can_be_turned_off: with_secret(running("printenv DEPLOY_TOKEN")).env("HX_REDACT", "false") => 0, "done", |ran| assert_eq!(ran.shown(), SECRET);
+}

@@ -1,0 +1,18 @@
+//! Any uid works, on anybody's repository.
+
+use crate::case::*;
+
+const REPOSITORY: &str = "git init -q; echo a > a; git add a; git commit -qm first; chmod -R a+rwX .";
+const COMMIT: &str = "echo b > a; git commit -qam second; git log -1 --format=%an";
+
+cases! {
+    a_uid_with_no_passwd_entry_or_home: running(&format!("{COMMIT}; touch ~/x && ssh -TG host | grep '^user '; ls -A"))
+        .prepare(REPOSITORY).args(&["--user", "4242:4242", "--passwd=false", "--cap-drop", "all"]) => 0, "done", |ran| {
+        assert_eq!(ran.shown(), "hx\nuser hx\n.git\na");
+        assert_eq!(ran.events("checkpoint").len(), 3);
+    };
+    podmans_guess_at_a_home_stays_out_of_the_workspace: running("touch ~/x; ls -A /workspace; echo end").args(&["--user", "4242"]) => 0, "done",
+        |ran| assert_eq!(ran.shown(), "end");
+    the_callers_author_wins: running(COMMIT).prepare(&format!("{REPOSITORY}; git config user.name caller")) => 0, "done",
+        |ran| assert_eq!(ran.shown(), "caller");
+}
