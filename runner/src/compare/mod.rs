@@ -1,0 +1,16 @@
+//! What differs between runs: call by call for two of them, and beyond noise for two groups.
+
+mod align;
+mod behaviour;
+mod diff;
+mod rule;
+mod sample;
+mod shell;
+mod stats;
+mod verdict;
+
+pub use behaviour::behaviours_of_call;
+pub use diff::{Change, ChangeKind, Diff, Matching};
+pub use rule::Rule;
+pub use sample::{Arms, Sample};
+pub use verdict::{Comparison, Verdict, p_text};

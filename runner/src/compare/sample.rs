@@ -1,0 +1,115 @@
+//! One run as a sample: what it did, and whether that counts as the agent's behaviour.
+
+use std::collections::BTreeSet;
+
+use hx_contract::envelope::StopReason;
+use hx_contract::trace::Event;
+use serde::Serialize;
+
+use super::behaviours_of_call;
+use crate::error::Result;
+use crate::store::OutputDir;
+use crate::transcript::{Decision, Lane, Source, Transcript};
+
+#[derive(Debug, Default, Clone, Copy, Serialize)]
+pub struct Arms<T> {
+    pub control: T,
+    pub patched: T,
+}
+
+impl<T> Arms<T> {
+    pub fn map<'a, U>(&'a self, mut convert: impl FnMut(&'a T) -> U) -> Arms<U> {
+        Arms { control: convert(&self.control), patched: convert(&self.patched) }
+    }
+
+    pub fn named(&self) -> [(&'static str, &T); 2] {
+        [("control", &self.control), ("patched", &self.patched)]
+    }
+}
+
+#[derive(Debug, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Sample {
+    pub dir: String,
+    pub err: Option<u8>,
+    pub stop_reason: Option<StopReason>,
+    pub valid: bool,
+    /// Whether `--check` passed.
+    pub check: Option<bool>,
+    /// Why it is left out.
+    pub lost: Option<String>,
+    pub tokens: u64,
+    pub cost_usd: Option<f64>,
+    /// The hash of its first request without what the fork added.
+    pub request_hash: Option<String>,
+    /// The hash of the workspace that it started in.
+    pub tree: Option<String>,
+    /// The hash of its first request as it was sent.
+    #[serde(skip)]
+    pub sent_hash: Option<String>,
+    #[serde(skip)]
+    pub failed_skills: Vec<String>,
+    #[serde(skip)]
+    pub folder: Option<OutputDir>,
+    #[serde(skip)]
+    pub transcript: Option<Transcript>,
+    #[serde(skip)]
+    pub behaviours: BTreeSet<String>,
+}
+
+impl Sample {
+    /// A bare transcript must be readable. An output folder that is not is a lost sample.
+    pub fn load(source: &Source) -> Result<Self> {
+        let mut sample = Self { dir: source.name.clone(), folder: source.folder.clone(), ..Self::default() };
+        let transcript = match source.read() {
+            Err(error) if source.folder.is_none() => return Err(error),
+            read => read.ok(),
+        };
+        if let Some(transcript) = &transcript {
+            let cwd = transcript.session.cwd.as_deref();
+            let calls = transcript.decisions(false).into_iter().map(|decision| decision.call);
+            sample.behaviours = calls.flat_map(|call| behaviours_of_call(&call.name, &call.input.value(), cwd)).collect();
+        }
+        sample.transcript = transcript;
+        sample.lost = source.folder.as_ref().and_then(|folder| sample.read_outcome(folder).err());
+        sample.valid = sample.lost.is_none();
+        Ok(sample)
+    }
+
+    pub fn lose(&mut self, why: String) {
+        (self.valid, self.lost) = (false, Some(why));
+    }
+
+    pub fn decisions(&self) -> Vec<Decision<'_>> {
+        self.transcript.as_ref().map(|transcript| transcript.decisions(false)).unwrap_or_default()
+    }
+
+    /// The error says why the sample is lost.
+    fn read_outcome(&mut self, folder: &OutputDir) -> Result<(), String> {
+        for event in folder.events() {
+            match event {
+                Event::Forked { restored_tree, .. } => self.tree = restored_tree,
+                Event::Request { hash, base_hash: base_hash @ Some(_), .. } => (self.sent_hash, self.request_hash) = (Some(hash), base_hash),
+                Event::SkillInstallFailed { spec, .. } => self.failed_skills.push(spec),
+                _ => {}
+            }
+        }
+        let result = folder.result().map_err(|error| error.message)?;
+        (self.err, self.stop_reason) = (result.err, result.data.stop_reason);
+        (self.tokens, self.cost_usd) = (result.data.usage.total_tokens, result.data.cost_usd);
+        self.check = folder.check().map(|check| check.passed);
+
+        let transcript = self.transcript.as_ref().ok_or("it has no trace")?;
+        let last_response = transcript.steps.iter().rfind(|step| step.response().is_some());
+        let msg = result.msg.unwrap_or_default();
+        match (self.err, self.stop_reason) {
+            (None, _) => Err("it did not finish".into()),
+            // Time that went on waiting for the provider says nothing about the agent.
+            (_, Some(StopReason::Timeout)) if last_response.is_none_or(|step| step.lane == Lane::Aborted) => {
+                Err(format!("{msg}, with no answer from the provider"))
+            }
+            (Some(0..=3), _) => Ok(()),
+            (Some(err), reason) => Err(format!("{}: {msg}", reason.map_or(err.to_string(), |it| it.to_string()))),
+        }
+    }
+}

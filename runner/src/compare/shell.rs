@@ -1,0 +1,117 @@
+//! Splits a shell command into its simple commands. It reads enough to name them, and runs nothing.
+
+use std::iter::Peekable;
+use std::str::Chars;
+
+#[derive(Debug, Default, PartialEq)]
+pub struct SimpleCommand {
+    pub words: Vec<String>,
+    /// The files that its output is redirected to.
+    pub writes: Vec<String>,
+    /// It reads the output of the command before it.
+    pub is_piped_into: bool,
+}
+
+#[derive(Default, Clone, Copy, PartialEq)]
+enum Next {
+    #[default]
+    Argument,
+    OutputFile,
+    HeredocEnd,
+    Ignored,
+}
+
+#[derive(Default)]
+struct Splitter {
+    done: Vec<SimpleCommand>,
+    command: SimpleCommand,
+    word: Option<String>,
+    next: Next,
+    heredoc_ends: Vec<String>,
+}
+
+pub fn split(script: &str) -> Vec<SimpleCommand> {
+    let mut splitter = Splitter::default();
+    let mut chars = script.chars().peekable();
+    while let Some(c) = chars.next() {
+        match c {
+            '\'' | '"' => splitter.read_quoted(c, &mut chars),
+            '\\' => chars.next().filter(|next| *next != '\n').into_iter().for_each(|next| splitter.push(next)),
+            '#' if splitter.word.is_none() => while chars.next_if(|next| *next != '\n').is_some() {},
+            '$' if chars.peek() == Some(&'(') => splitter.read_substitution(&mut chars),
+            '>' | '<' => splitter.read_redirection(c, &mut chars),
+            '&' if chars.peek() == Some(&'>') => splitter.end_word(),
+            '|' => {
+                splitter.end_command();
+                splitter.command.is_piped_into = chars.next_if_eq(&'|').is_none();
+            }
+            '\n' => {
+                splitter.end_command();
+                splitter.skip_heredocs(&mut chars);
+            }
+            ';' | '&' | '(' | ')' => splitter.end_command(),
+            _ if c.is_whitespace() => splitter.end_word(),
+            _ => splitter.push(c),
+        }
+    }
+    splitter.end_command();
+    splitter.done
+}
+
+impl Splitter {
+    fn push(&mut self, c: char) {
+        self.word.get_or_insert_default().push(c);
+    }
+
+    fn read_quoted(&mut self, quote: char, chars: &mut Peekable<Chars>) {
+        let word = self.word.get_or_insert_default();
+        while let Some(c) = chars.next().filter(|c| *c != quote) {
+            word.extend(if c == '\\' && quote == '"' { chars.next() } else { Some(c) });
+        }
+    }
+
+    fn read_substitution(&mut self, chars: &mut Peekable<Chars>) {
+        self.push('$');
+        let mut depth = 0_isize;
+        let _ = chars.find(|c| {
+            depth += isize::from(*c == '(') - isize::from(*c == ')');
+            depth == 0
+        });
+    }
+
+    fn read_redirection(&mut self, direction: char, chars: &mut Peekable<Chars>) {
+        // The digit in `2>` is no argument.
+        self.word.take_if(|word| word.chars().all(|c| c.is_ascii_digit()));
+        self.end_word();
+        let rest: String = std::iter::from_fn(|| chars.next_if(|c| "<>&|-".contains(*c))).collect();
+        self.next = match (direction, rest.as_str()) {
+            ('>', "" | ">" | "|") => Next::OutputFile,
+            ('<', "<" | "<-") => Next::HeredocEnd,
+            _ => Next::Ignored,
+        };
+    }
+
+    fn skip_heredocs(&mut self, chars: &mut Peekable<Chars>) {
+        for end in self.heredoc_ends.drain(..) {
+            while chars.peek().is_some() && chars.take_while(|c| *c != '\n').collect::<String>().trim() != end {}
+        }
+    }
+
+    fn end_word(&mut self) {
+        let Some(word) = self.word.take() else { return };
+        match std::mem::take(&mut self.next) {
+            Next::Argument => self.command.words.push(word),
+            Next::OutputFile => self.command.writes.push(word),
+            Next::HeredocEnd => self.heredoc_ends.push(word),
+            Next::Ignored => {}
+        }
+    }
+
+    fn end_command(&mut self) {
+        self.end_word();
+        self.next = Next::Argument;
+        if !self.command.words.is_empty() || !self.command.writes.is_empty() {
+            self.done.push(std::mem::take(&mut self.command));
+        }
+    }
+}

@@ -1,0 +1,2 @@
+limits: { timeoutSec: 1200 }
+dropCapabilities: true

@@ -1,0 +1,1 @@
+auth: { provider: openai-codex, authJsonPath: ~/.pi/agent/auth.json }

@@ -1,0 +1,226 @@
+//! Environments: the built-in ones and the user's files, each laid over `default`.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use k8s_openapi::api::core::v1::Toleration;
+use serde::{Deserialize, Serialize};
+use serde_saphyr::Tagged;
+
+use super::interpolate::interpolate;
+use super::yaml::{self, Document};
+use crate::error::{Error, Result};
+use crate::store::{Home, home_relative};
+
+const BUILT_IN: [(&str, &str); 4] = [
+    ("default", include_str!("builtin/default.yaml")),
+    ("codex", include_str!("builtin/codex.yaml")),
+    ("readonly", include_str!("builtin/readonly.yaml")),
+    ("ci-strict", include_str!("builtin/ci-strict.yaml")),
+];
+const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
+
+const KEYS: yaml::Schema = &[
+    ("", &["name", "description", "image", "model", "backend", "auth", "limits", "network", "tools", "env", "readOnly", "dropCapabilities", "kubernetes"]),
+    ("auth", &["provider", "apiKeyEnv", "authJsonPath"]),
+    ("limits", &["timeoutSec", "memoryMB", "cpus", "pids"]),
+    ("kubernetes", &["context", "namespace", "serviceAccount", "nodeSelector", "tolerations", "imagePullSecrets", "imagePullPolicy", "runAsUser", "startTimeoutSec", "keepSec"]),
+];
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Backend {
+    Podman,
+    Docker,
+    K8s,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Network {
+    #[default]
+    Bridge,
+    None,
+    Host,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Auth {
+    pub provider: Option<String>,
+    pub api_key_env: Option<String>,
+    pub auth_json_path: Option<String>,
+}
+
+/// For the three resources, 0 means no limit.
+#[derive(Debug, Clone, Copy, Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Limits {
+    /// `None` leaves it to the container, so that a default cannot tighten `/loop --minutes`.
+    pub timeout_sec: Option<u64>,
+    #[serde(rename = "memoryMB")]
+    pub memory_mb: Option<u32>,
+    pub cpus: Option<f64>,
+    pub pids: Option<u32>,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct KubernetesSettings {
+    pub context: Option<String>,
+    pub namespace: Option<String>,
+    pub service_account: Option<String>,
+    pub node_selector: Option<BTreeMap<String, String>>,
+    pub tolerations: Option<Vec<Toleration>>,
+    pub image_pull_secrets: Option<Vec<String>>,
+    pub image_pull_policy: Option<String>,
+    pub run_as_user: Option<u32>,
+    pub start_timeout_sec: Option<u32>,
+    pub keep_sec: Option<u32>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+struct File {
+    name: Option<String>,
+    image: Option<String>,
+    model: Option<String>,
+    #[serde(deserialize_with = "yaml::any_case")]
+    backend: Option<Backend>,
+    auth: Option<Auth>,
+    limits: Option<Limits>,
+    #[serde(deserialize_with = "yaml::any_case")]
+    network: Option<Network>,
+    tools: Option<Vec<String>>,
+    env: Option<BTreeMap<String, Tagged<Option<String>>>>,
+    read_only: Option<bool>,
+    drop_capabilities: Option<bool>,
+    kubernetes: Option<KubernetesSettings>,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Environment {
+    pub name: String,
+    pub image: Option<String>,
+    pub model: Option<String>,
+    pub backend: Option<Backend>,
+    pub auth: Option<Auth>,
+    pub limits: Limits,
+    pub network: Network,
+    pub tools: Option<Vec<String>>,
+    pub env: BTreeMap<String, EnvValue>,
+    pub read_only: bool,
+    pub drop_capabilities: bool,
+    pub kubernetes: KubernetesSettings,
+}
+
+/// A value under `env`. It is resolved only if it is passed, so a withheld secret need not exist.
+#[derive(Debug, Clone)]
+pub struct EnvValue {
+    text: String,
+    /// For `!file`, the folder that a relative path starts from.
+    file_base: Option<PathBuf>,
+    place: String,
+}
+
+impl EnvValue {
+    pub fn resolve(&self) -> Result<String> {
+        let text = expand(&self.text, &self.place)?;
+        let Some(base) = &self.file_base else { return Ok(text) };
+        let path = base.join(home_relative(&text));
+        let content = std::fs::read_to_string(&path).map_err(|cause| {
+            Error::usage(format!("{}: cannot read {}: {cause}", self.place, path.display())).hint("create the file or correct the path")
+        })?;
+        Ok(content.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']).to_owned())
+    }
+
+    /// The host variables that it is made from.
+    pub fn sources(&self) -> Vec<String> {
+        let mut names = Vec::new();
+        let _ = interpolate(&self.text, |name| {
+            names.push(name.to_owned());
+            Some(name.to_owned())
+        });
+        names
+    }
+}
+
+fn expand(text: &str, place: &str) -> Result<String> {
+    interpolate(text, |name| std::env::var(name).ok())
+        .map_err(|why| Error::usage(format!("{place}: {why}")).hint("export the variable, or correct the line"))
+}
+
+impl Environment {
+    /// A name with a slash or an extension is the path of a file.
+    pub fn is_path(name: &str) -> bool {
+        name.contains('/') || EXTENSIONS.iter().any(|extension| name.ends_with(&format!(".{extension}")))
+    }
+
+    pub fn load(home: &Home, name: &str) -> Result<Self> {
+        let mut environment = Self::default();
+        environment.lay_over_named(home, "default")?;
+        if Self::is_path(name) {
+            let path = Path::new(name);
+            environment.name = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+            environment.lay_over(&Document::read(path)?, path)?;
+        } else if name != "default" && !environment.lay_over_named(home, name)? {
+            let own = home.ids("environments").into_iter().filter_map(|file| Some(file.rsplit_once('.')?.0.to_owned()));
+            let known: Vec<String> = BUILT_IN.iter().map(|(name, _)| (*name).to_owned()).chain(own).collect();
+            let path = home.path().join(format!("environments/{name}.yaml"));
+            return Err(Error::usage(format!("there is no environment {name}"))
+                .hint(format!("use one of {}, or write {}", known.join(", "), path.display())));
+        }
+        Ok(environment)
+    }
+
+    /// False if there is none of that name.
+    fn lay_over_named(&mut self, home: &Home, name: &str) -> Result<bool> {
+        self.name = name.to_owned();
+        let built_in = BUILT_IN.iter().find(|(known, _)| *known == name);
+        if let Some((_, text)) = built_in {
+            self.lay_over(&Document::new(name, text)?, home.path())?;
+        }
+        let paths = EXTENSIONS.map(|extension| home.path().join(format!("environments/{name}.{extension}")));
+        let path = paths.iter().find(|path| path.exists());
+        if let Some(path) = path {
+            self.lay_over(&Document::read(path)?, path)?;
+        }
+        Ok(built_in.is_some() || path.is_some())
+    }
+
+    fn lay_over(&mut self, document: &Document, path: &Path) -> Result<()> {
+        let file: File = document.parse(KEYS)?;
+        let expanded = |text: Option<String>, key: &[&str]| -> Result<Option<String>> {
+            Ok(text.map(|text| expand(text.trim(), &document.place(key))).transpose()?.filter(|text| !text.is_empty()))
+        };
+        let limits = file.limits.unwrap_or_default();
+        if limits.cpus.is_some_and(|cpus| !(cpus == 0.0 || (0.01..=4096.0).contains(&cpus))) {
+            return Err(Error::usage(format!("{}: cpus is out of range", document.place(&["limits", "cpus"]))).hint("use 0.01 to 4096, or 0 for no limit"));
+        }
+        self.limits = Limits {
+            timeout_sec: limits.timeout_sec.or(self.limits.timeout_sec),
+            memory_mb: limits.memory_mb.or(self.limits.memory_mb),
+            cpus: limits.cpus.or(self.limits.cpus),
+            pids: limits.pids.or(self.limits.pids),
+        };
+        if let Some(auth) = file.auth {
+            self.auth = Some(Auth { auth_json_path: expanded(auth.auth_json_path, &["auth", "authJsonPath"])?, ..auth });
+        }
+        self.name = file.name.unwrap_or(std::mem::take(&mut self.name));
+        self.image = expanded(file.image, &["image"])?.or(self.image.take());
+        self.model = expanded(file.model, &["model"])?.or(self.model.take());
+        self.backend = file.backend.or(self.backend);
+        self.network = file.network.unwrap_or(self.network);
+        self.tools = file.tools.or(self.tools.take());
+        self.read_only = file.read_only.unwrap_or(self.read_only);
+        self.drop_capabilities = file.drop_capabilities.unwrap_or(self.drop_capabilities);
+        self.kubernetes = file.kubernetes.unwrap_or(std::mem::take(&mut self.kubernetes));
+        for (name, Tagged(text, tag)) in file.env.unwrap_or_default() {
+            let place = document.place(&["env", &name]);
+            super::choices::check_name(&name).map_err(|why| Error::usage(format!("{place}: {why}")))?;
+            let file_base = (tag.as_deref() == Some("!file")).then(|| path.with_file_name(""));
+            self.env.insert(name, EnvValue { text: text.unwrap_or_default(), file_base, place });
+        }
+        Ok(())
+    }
+}

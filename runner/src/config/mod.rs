@@ -1,0 +1,48 @@
+//! Local settings, and how they and the flags become a container's set-up.
+
+mod choices;
+mod credential;
+mod environment;
+mod interpolate;
+mod setup;
+mod yaml;
+
+pub use choices::{Choices, EnvFlag};
+pub use environment::{Backend, Environment, KubernetesSettings, Network};
+pub use setup::{Purpose, Setup};
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+
+use crate::error::Result;
+use crate::store::Home;
+
+pub const DEFAULT_IMAGE: &str = "localhost/hx-agent";
+
+/// `config.yaml`.
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Config {
+    #[serde(deserialize_with = "yaml::any_case")]
+    pub backend: Option<Backend>,
+    pub image: Option<String>,
+    pub environment: Option<String>,
+    pub workspace_base: Option<String>,
+    /// For `hx image build`, and for the build that the first run starts by itself.
+    pub build_args: Option<BTreeMap<String, String>>,
+    #[serde(deserialize_with = "yaml::any_case")]
+    pub build_network: Option<Network>,
+}
+
+const KEYS: yaml::Schema = &[("", &["backend", "image", "environment", "workspaceBase", "buildArgs", "buildNetwork"])];
+
+impl Config {
+    pub fn load(home: &Home) -> Result<Self> {
+        let path = home.path().join("config.yaml");
+        if !path.exists() {
+            return Ok(Self::default());
+        }
+        yaml::Document::read(&path)?.parse(KEYS)
+    }
+}

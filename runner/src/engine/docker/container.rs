@@ -1,0 +1,142 @@
+//! Describes a launch in the API's terms: mounts, user, limits and labels.
+
+use std::collections::HashMap;
+use std::path::Path;
+use std::sync::Once;
+
+use bollard::models::{ContainerCreateBody, HostConfig, Mount, MountType, SystemInfo, SystemVersion};
+use hx_contract::{files, vars};
+use nix::unistd::{getgid, getuid};
+
+use crate::config::Network;
+use crate::engine::{AUTH_DIR, HOME_LABEL, INPUT_DIR, Launch, RUN_LABEL, STOP_GRACE_SEC};
+use crate::error::{Context, Error, Result};
+use crate::run::workspace::linked_git_dir;
+use crate::store::{MANIFEST, create_private_dir};
+
+pub struct Host {
+    pub is_podman: bool,
+    pub is_rootless: bool,
+    enforces_limits: bool,
+    cpus: Option<i64>,
+}
+
+impl Host {
+    pub fn own_podman() -> Self {
+        let is_rootless = !getuid().is_root();
+        let has_cgroup_v2 = Path::new("/sys/fs/cgroup/cgroup.controllers").exists();
+        Self { is_podman: true, is_rootless, enforces_limits: has_cgroup_v2 || !is_rootless, cpus: None }
+    }
+
+    pub fn described_by(version: &SystemVersion, info: &SystemInfo) -> Self {
+        Self {
+            is_podman: version.components.iter().flatten().any(|component| component.name.contains("Podman")),
+            is_rootless: info.security_options.iter().flatten().any(|option| option.contains("rootless")),
+            enforces_limits: info.memory_limit != Some(false),
+            cpus: info.ncpu,
+        }
+    }
+}
+
+pub fn describe(launch: &Launch, host: &Host, home_label: &str) -> Result<ContainerCreateBody> {
+    let mut vars = launch.vars.clone();
+    if launch.auth_file.is_some() {
+        vars.set(vars::PI_AGENT_DIR, AUTH_DIR);
+    }
+    if !host.enforces_limits {
+        static WARNED: Once = Once::new();
+        WARNED.call_once(|| tracing::warn!("this engine cannot enforce memory, CPU or process limits; rootless needs cgroup v2"));
+    }
+    let limits = Some(launch.environment.limits).filter(|_| host.enforces_limits).unwrap_or_default();
+    let memory = limits.memory_mb.filter(|megabytes| *megabytes > 0).map(|megabytes| i64::from(megabytes) << 20);
+    // Docker refuses a limit above the number of CPUs that it has.
+    let cpus = limits.cpus.filter(|cpus| *cpus > 0.0).map(|cpus| host.cpus.map_or(cpus, |all| cpus.min(all as f64)));
+    let host_config = HostConfig {
+        mounts: Some(mounts(launch)?),
+        memory,
+        memory_swap: memory,
+        nano_cpus: cpus.map(|cpus| (cpus * 1e9) as i64),
+        pids_limit: limits.pids.map(|pids| if pids == 0 { -1 } else { pids.into() }),
+        network_mode: match launch.network {
+            Network::Bridge => None,
+            Network::None => Some("none".into()),
+            Network::Host => Some("host".into()),
+        },
+        cap_drop: launch.environment.drop_capabilities.then(|| vec!["ALL".into()]),
+        // The other way to pass SELinux is to relabel the user's checkout, which would outlast the run.
+        security_opt: Some(vec!["no-new-privileges".into(), "label=disable".into()]),
+        userns_mode: (host.is_podman && host.is_rootless).then(|| "keep-id".into()),
+        ..HostConfig::default()
+    };
+    // Under rootless Docker it is the container's root that maps to the user.
+    let user = if host.is_rootless && !host.is_podman { "0:0".into() } else { format!("{}:{}", getuid(), getgid()) };
+    Ok(ContainerCreateBody {
+        image: Some(launch.image.to_owned()),
+        env: Some(vars.0.iter().map(|(name, value)| format!("{name}={value}")).collect()),
+        user: Some(user),
+        labels: Some(HashMap::from([(HOME_LABEL, home_label), (RUN_LABEL, launch.id)].map(|(a, b)| (a.to_owned(), b.to_owned())))),
+        stop_timeout: Some(STOP_GRACE_SEC.into()),
+        host_config: Some(host_config),
+        ..ContainerCreateBody::default()
+    })
+}
+
+fn mounts(launch: &Launch) -> Result<Vec<Mount>> {
+    let mut mounts = Vec::new();
+    let mut bind = |source: &Path, target: &str, read_only: bool| -> Result<()> {
+        let mut source = source.to_owned();
+        // Podman joins a mount's fields with commas, and splits them again.
+        if source.to_str().is_none_or(|text| text.contains([',', '"', '=', '\n'])) {
+            let link = launch.scratch.join(format!("mount-{}", mounts.len()));
+            std::os::unix::fs::symlink(&source, &link).cannot("create", &link)?;
+            source = link;
+        }
+        let (source, target) = (Some(source.to_string_lossy().into_owned()), Some(target.to_owned()));
+        mounts.push(Mount { source, target, typ: Some(MountType::BIND), read_only: Some(read_only), ..Mount::default() });
+        Ok(())
+    };
+    bind(launch.output, files::DEFAULT_OUTPUT_DIR, false)?;
+    if launch.output.join(MANIFEST).exists() {
+        bind(&launch.output.join(MANIFEST), &format!("{}/{MANIFEST}", files::DEFAULT_OUTPUT_DIR), true)?;
+    }
+    for (name, source) in &launch.inputs {
+        bind(source, &format!("{INPUT_DIR}/{name}"), true)?;
+    }
+    if let Some(auth_file) = launch.auth_file {
+        bind(auth_file, &format!("{AUTH_DIR}/auth.json"), false)?;
+    }
+    let read_only = launch.environment.read_only;
+    match launch.workspace {
+        Some(workspace) => {
+            bind(workspace, launch.workspace_dir, read_only)?;
+            if let Some(git_dir) = linked_git_dir(workspace)? {
+                // Git names both ends of a linked worktree by their paths on the host.
+                bind(&git_dir, &git_dir.to_string_lossy(), read_only)?;
+                bind(&workspace.join(".git"), &workspace.join(".git").to_string_lossy(), true)?;
+            }
+        }
+        // Only the image's own workspace is writable for every uid.
+        None if launch.workspace_dir != files::DEFAULT_WORKSPACE_DIR => {
+            let empty = launch.scratch.join("workspace");
+            create_private_dir(&empty)?;
+            bind(&empty, launch.workspace_dir, false)?;
+        }
+        None => {}
+    }
+    Ok(mounts)
+}
+
+/// Adds the next step to the refusals that have a known cause.
+pub fn explain(error: Error, launch: &Launch) -> Error {
+    let says = |words: &str| error.message.contains(words);
+    if says("bind source path does not exist") || says("statfs ") || says("not shared from the host") {
+        let message = format!("the engine cannot see this machine's folders, such as {}: {error}", launch.output.display());
+        Error::failure(message).hint("use an engine on this machine, share the workspace and HX_HOME with its virtual machine, or use --backend k8s")
+    } else if says("cgroup controller") {
+        error.hint("delegate that controller to your user, or set the limit to 0 in the environment")
+    } else if says("network") || says("CNI") || says("netavark") {
+        error.hint("repair the engine's default network, or use --network host")
+    } else {
+        error
+    }
+}

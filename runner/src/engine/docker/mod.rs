@@ -1,0 +1,244 @@
+//! Docker and Podman, through Docker's API 1.41. Only this folder talks to bollard.
+
+mod container;
+mod discover;
+mod images;
+mod service;
+
+pub use discover::discover;
+
+use std::collections::HashMap;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use async_trait::async_trait;
+use bollard::Docker;
+use bollard::errors::Error as ApiError;
+use bollard::models::ContainerStateStatusEnum as Status;
+use bollard::query_parameters::{
+    AttachContainerOptions, CreateContainerOptions, KillContainerOptions, ListContainersOptions, LogsOptions,
+    RemoveContainerOptions,
+};
+use futures_util::StreamExt;
+use tokio::time::{sleep, timeout};
+
+use self::container::Host;
+use self::service::Service;
+use super::{Address, Engine, Exit, HOME_LABEL, Image, Launch, RUN_LABEL, container_name};
+use crate::config::Backend;
+use crate::error::{Error, Result, with_causes};
+use crate::image::Build;
+use crate::store::Home;
+
+/// Covers response headers only. A busy engine can take this long to create a container.
+const REQUEST_TIMEOUT_SEC: u64 = 300;
+const INSPECT_INTERVAL: Duration = Duration::from_secs(2);
+/// How long a running container is waited for while its engine does not answer.
+const OUTAGE_PATIENCE: Duration = Duration::from_secs(60);
+
+pub struct DockerApi {
+    client: Docker,
+    address: Address,
+    service: Option<Service>,
+    label: String,
+    version: String,
+    host: Host,
+}
+
+fn has_status(error: &ApiError, status: u16) -> bool {
+    matches!(error, ApiError::DockerResponseServerError { status_code, .. } if *status_code == status)
+}
+
+fn failed(operation: &str) -> impl FnOnce(ApiError) -> Error {
+    move |error| match error {
+        ApiError::DockerResponseServerError { message, .. } | ApiError::DockerStreamError { error: message } => {
+            Error::failure(format!("the engine cannot {operation}: {}", message.trim()))
+        }
+        other => Error::failure(format!("the engine cannot {operation}: {}", with_causes(&other)))
+            .hint("check that it is running; `hx doctor` says more"),
+    }
+}
+
+impl DockerApi {
+    pub async fn connect(home: &Home, address: &Address) -> Result<Self> {
+        let (service, url) = match address {
+            Address::Api { host } => (None, host.clone()),
+            _ => {
+                let service = Service::new(home)?;
+                service.ensure_running().await?;
+                let url = service.url();
+                (Some(service), url)
+            }
+        };
+        let unreachable = |error: ApiError| {
+            Error::failure(format!("no container engine answers at {url}: {}", with_causes(&error)))
+                .hint("start it, or correct DOCKER_HOST, CONTAINER_HOST or the Docker context")
+        };
+        let client = Docker::connect_with_host(&url).map_err(unreachable)?;
+        let client = client.with_timeout(Duration::from_secs(20)).negotiate_version().await.map_err(unreachable)?;
+        let client = client.with_timeout(Duration::from_secs(REQUEST_TIMEOUT_SEC));
+        let (version, host) = match service {
+            // Podman's /version and /info run the package manager, which takes longer than starting a container.
+            Some(_) => (String::new(), Host::own_podman()),
+            None => {
+                let (version, info) = tokio::try_join!(client.version(), client.info()).map_err(unreachable)?;
+                (format!(" {}", version.version.clone().unwrap_or_default()), Host::described_by(&version, &info))
+            }
+        };
+        Ok(Self { client, address: address.clone(), service, label: home.label()?, version, host })
+    }
+
+    /// Our own service may have been killed, or have left for lack of work. Its containers live on.
+    async fn call<T>(&self, request: impl AsyncFn(&Docker) -> Result<T, ApiError>) -> Result<T, ApiError> {
+        let answer = request(&self.client).await;
+        let is_unreachable = matches!(answer, Err(ApiError::HyperLegacyError { .. } | ApiError::IOError { .. }));
+        match &self.service {
+            Some(service) if is_unreachable && service.ensure_running().await.is_ok() => request(&self.client).await,
+            _ => answer,
+        }
+    }
+
+    /// `None` for a container that is gone, or that is another home's.
+    async fn inspect(&self, id: &str) -> Result<Option<bollard::models::ContainerInspectResponse>> {
+        let (name, started) = (container_name(id), Instant::now());
+        loop {
+            match self.call(async |client| client.inspect_container(&name, None).await).await {
+                Ok(container) => {
+                    let labels = container.config.as_ref().and_then(|config| config.labels.as_ref());
+                    let is_ours = labels.is_some_and(|labels| labels.get(HOME_LABEL) == Some(&self.label));
+                    return Ok(is_ours.then_some(container));
+                }
+                Err(error) if has_status(&error, 404) => return Ok(None),
+                // Podman passes through states that Docker's API has no name for.
+                Err(ApiError::JsonDataError { .. } | ApiError::JsonSerdeError { .. }) if started.elapsed() < OUTAGE_PATIENCE => {
+                    sleep(Duration::from_millis(10)).await;
+                }
+                Err(error) => return Err(failed("inspect the container")(error)),
+            }
+        }
+    }
+
+    async fn last_words(&self, id: &str) -> String {
+        let options = LogsOptions { stdout: true, stderr: true, tail: "3".into(), ..LogsOptions::default() };
+        let lines = self.client.logs(&container_name(id), Some(options)).take(100);
+        let lines = lines.map(|line| line.map(|line| line.to_string()).unwrap_or_default()).collect::<String>();
+        timeout(INSPECT_INTERVAL, lines).await.unwrap_or_default()
+    }
+}
+
+#[async_trait(?Send)]
+impl Engine for DockerApi {
+    fn address(&self) -> Address {
+        self.address.clone()
+    }
+
+    fn backend(&self) -> Backend {
+        if self.host.is_podman { Backend::Podman } else { Backend::Docker }
+    }
+
+    fn describe(&self) -> String {
+        let (name, mode) = (if self.host.is_podman { "Podman" } else { "Docker" }, if self.host.is_rootless { "rootless " } else { "" });
+        match &self.address {
+            Address::Api { host } => format!("{mode}{name}{} at {host}", self.version),
+            _ => format!("{mode}{name}"),
+        }
+    }
+
+    fn location(&self) -> &'static str {
+        "local"
+    }
+
+    async fn image(&self, name: &str) -> Result<Image> {
+        match self.call(async |client| client.inspect_image(name).await).await {
+            Ok(image) => Ok(Image::Present { id: image.id.unwrap_or_default() }),
+            Err(error) if has_status(&error, 404) => Ok(Image::Missing),
+            Err(error) => Err(failed(&format!("look up the image {name}"))(error)),
+        }
+    }
+
+    async fn pull(&self, name: &str) -> Result<()> {
+        images::pull(&self.client, name).await
+    }
+
+    async fn build(&self, build: &Build) -> Result<()> {
+        images::build(&self.client, build).await
+    }
+
+    async fn start(&self, launch: Launch<'_>) -> Result<()> {
+        let (name, body) = (container_name(launch.id), container::describe(&launch, &self.host, &self.label)?);
+        let options = CreateContainerOptions { name: Some(name.clone()), ..CreateContainerOptions::default() };
+        let started = async {
+            self.call(async |client| client.create_container(Some(options.clone()), body.clone()).await).await?;
+            self.call(async |client| client.start_container(&name, None).await).await
+        };
+        started.await.map_err(|error| container::explain(failed("start the container")(error), &launch))
+    }
+
+    async fn poll(&self, id: &str, output: &Path) -> Result<Option<Exit>> {
+        let Some(container) = self.inspect(id).await? else { return Ok(Some(Exit::lost("the container was removed"))) };
+        let state = container.state.unwrap_or_default();
+        match state.status {
+            Some(Status::CREATED) => return Ok(Some(Exit::lost("the container never started"))),
+            Some(Status::EXITED | Status::DEAD) => {}
+            _ => return Ok(None),
+        }
+        let mut detail = state.error.unwrap_or_default();
+        if !output.join(hx_contract::files::TRACE).exists() {
+            detail += &format!(" It wrote nothing to {}. Is this an hx image, and can the engine see that folder? ", output.display());
+            detail += &self.last_words(id).await;
+        }
+        Ok(Some(Exit { code: state.exit_code, is_oom: state.oom_killed == Some(true), image_id: container.image, detail }))
+    }
+
+    /// Podman 4.3 to 4.5 spin a core during `/wait`, so the end of an attached stream is the wake-up call.
+    async fn wait(&self, id: &str, output: &Path) -> Result<Exit> {
+        let options = AttachContainerOptions { stream: true, stderr: true, ..AttachContainerOptions::default() };
+        let mut attached = self.client.attach_container(&container_name(id), Some(options)).await.ok();
+        let (mut pause, mut answered) = (Duration::from_millis(5), Instant::now());
+        loop {
+            match self.poll(id, output).await {
+                Ok(Some(exit)) => return Ok(exit),
+                Ok(None) => answered = Instant::now(),
+                Err(error) if answered.elapsed() > OUTAGE_PATIENCE => return Err(error),
+                Err(error) => tracing::debug!("{error}"),
+            }
+            if let Some(stream) = &mut attached {
+                let ended = timeout(INSPECT_INTERVAL, async { while let Some(Ok(_)) = stream.output.next().await {} }).await;
+                attached.take_if(|_| ended.is_ok());
+            } else {
+                sleep(pause).await;
+                pause = pause.mul_f32(1.3).min(INSPECT_INTERVAL / 4);
+            }
+        }
+    }
+
+    async fn stop(&self, id: &str) -> Result<()> {
+        let is_running = async || Ok(self.inspect(id).await?.and_then(|it| it.state?.running) == Some(true));
+        let options = KillContainerOptions { signal: "SIGTERM".into() };
+        if is_running().await?
+            && let Err(error) = self.client.kill_container(&container_name(id), Some(options)).await
+            && is_running().await?
+        {
+            return Err(failed("stop the container")(error));
+        }
+        Ok(())
+    }
+
+    async fn remove(&self, id: &str) -> Result<()> {
+        if self.inspect(id).await?.is_none() {
+            return Ok(());
+        }
+        let options = RemoveContainerOptions { force: true, v: true, ..RemoveContainerOptions::default() };
+        match self.call(async |client| client.remove_container(&container_name(id), Some(options.clone())).await).await {
+            Err(error) if !has_status(&error, 404) => Err(failed("remove the container")(error)),
+            _ => Ok(()),
+        }
+    }
+
+    async fn list(&self) -> Result<Vec<String>> {
+        let filters = HashMap::from([("label".to_owned(), vec![format!("{HOME_LABEL}={}", self.label)])]);
+        let options = ListContainersOptions { all: true, filters: Some(filters), ..ListContainersOptions::default() };
+        let containers = self.call(async |client| client.list_containers(Some(options.clone())).await).await;
+        Ok(containers.map_err(failed("list containers"))?.into_iter().filter_map(|it| it.labels?.remove(RUN_LABEL)).collect())
+    }
+}

@@ -1,0 +1,58 @@
+//! Which cluster and namespace, in a form that a later hx process can follow.
+
+use std::path::PathBuf;
+
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::{Client, Config};
+use serde::{Deserialize, Serialize};
+
+use crate::config::KubernetesSettings;
+use crate::error::{Error, Result, with_causes};
+use crate::store::home_relative;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Cluster {
+    /// Empty inside a cluster.
+    kubeconfigs: Vec<PathBuf>,
+    context: Option<String>,
+    pub server: String,
+    pub namespace: String,
+}
+
+fn unusable(error: impl std::error::Error) -> Error {
+    Error::failure(format!("there is no usable Kubernetes config: {}", with_causes(&error)))
+        .hint("set KUBECONFIG or write ~/.kube/config, and check that `kubectl get jobs` works")
+}
+
+impl Cluster {
+    pub(super) async fn current(settings: &KubernetesSettings) -> Result<(Client, Self)> {
+        let listed = std::env::var_os("KUBECONFIG").filter(|paths| !paths.is_empty());
+        let listed = listed.map_or_else(|| vec![home_relative("~/.kube/config")], |paths| std::env::split_paths(&paths).collect());
+        let kubeconfigs: Vec<PathBuf> = listed.iter().filter_map(|path| path.canonicalize().ok()).collect();
+        let (config, context) = load(&kubeconfigs, settings.context.clone()).await?;
+        let namespace = settings.namespace.clone().unwrap_or(config.default_namespace.clone());
+        let cluster = Self { kubeconfigs, context, server: config.cluster_url.to_string(), namespace };
+        Ok((Client::try_from(config).map_err(unusable)?, cluster))
+    }
+
+    /// Another cluster would have no such Job, and hx would wrongly give the run up for lost.
+    pub(super) async fn reconnect(&self) -> Result<Client> {
+        let (config, _) = load(&self.kubeconfigs, self.context.clone()).await?;
+        if config.cluster_url.to_string() != self.server {
+            return Err(Error::failure(format!("the run is on {}, and its context now points at {}", self.server, config.cluster_url))
+                .hint("restore that kubeconfig context"));
+        }
+        Client::try_from(config).map_err(unusable)
+    }
+}
+
+async fn load(paths: &[PathBuf], context: Option<String>) -> Result<(Config, Option<String>)> {
+    if paths.is_empty() {
+        return Ok((Config::incluster().map_err(unusable)?, None));
+    }
+    let merged = paths.iter().try_fold(Kubeconfig::default(), |merged, path| merged.merge(Kubeconfig::read_from(path)?));
+    let kubeconfig = merged.map_err(unusable)?;
+    let context = context.or(kubeconfig.current_context.clone());
+    let options = KubeConfigOptions { context: context.clone(), ..KubeConfigOptions::default() };
+    Ok((Config::from_custom_kubeconfig(kubeconfig, &options).await.map_err(unusable)?, context))
+}

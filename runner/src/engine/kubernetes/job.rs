@@ -1,0 +1,114 @@
+//! The Job and the Secret for a launch. The pod meets the restricted Pod Security level.
+
+use std::time::Duration;
+
+use hx_contract::{files, vars};
+use k8s_openapi::api::batch::v1::Job;
+use k8s_openapi::api::core::v1::Secret;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use kube::ResourceExt;
+use serde_json::{Value, json};
+
+use super::courier::{AGENT, COURIER, READY, SEED};
+use crate::config::{KubernetesSettings, Network};
+use crate::engine::{AUTH_DIR, HOME_LABEL, INPUT_DIR, Launch, RUN_LABEL, STOP_GRACE_SEC, container_name};
+use crate::error::{Context, Error, Result};
+
+const DEFAULT_USER: u32 = 1000;
+const DEFAULT_START_TIMEOUT_SEC: u32 = 600;
+const DEFAULT_KEEP_SEC: u32 = 3600;
+/// A Job that hit its deadline has no outputs left, and goes soon after.
+const TTL_SEC: u32 = 60;
+const AUTH_KEY: &str = "auth.json";
+
+pub fn start_timeout(settings: &KubernetesSettings) -> Duration {
+    Duration::from_secs(settings.start_timeout_sec.unwrap_or(DEFAULT_START_TIMEOUT_SEC).into())
+}
+
+pub fn ownership(job: &Job) -> OwnerReference {
+    let (name, uid) = (job.name_any(), job.uid().unwrap_or_default());
+    OwnerReference { api_version: "batch/v1".into(), kind: "Job".into(), name, uid, ..OwnerReference::default() }
+}
+
+pub fn describe(launch: &Launch, home_label: &str) -> Result<(Job, Secret)> {
+    if launch.network == Network::None {
+        return Err(Error::usage("Kubernetes has no `network: none`").hint("use bridge, with a NetworkPolicy on the label hx.home"));
+    }
+    let (name, settings) = (container_name(launch.id), &launch.environment.kubernetes);
+    let labels = json!({HOME_LABEL: home_label, RUN_LABEL: launch.id, "app.kubernetes.io/managed-by": "hx"});
+    let metadata = json!({"name": name, "labels": labels});
+
+    // Every value goes in the Secret, so that no rule has to guess which of them are credentials.
+    let mut values = launch.vars.clone();
+    values.set(vars::AWAIT_FILE, format!("{INPUT_DIR}/{READY}"));
+    if launch.workspace.is_some() {
+        values.set(vars::SEED_DIR, format!("{INPUT_DIR}/{SEED}"));
+    }
+    if launch.auth_file.is_some() {
+        values.set(vars::PI_AGENT_DIR, AUTH_DIR);
+    }
+    let from_secret = |key: &String| json!({"name": key, "valueFrom": {"secretKeyRef": {"name": name, "key": key}}});
+    let env: Vec<Value> = values.0.keys().map(from_secret).collect();
+    let mut volumes = Vec::from(["input", "output", "workspace"].map(|volume| json!({"name": volume, "emptyDir": {}})));
+    let mount = |volume: &str, path: &str, read_only: bool| json!({"name": volume, "mountPath": path, "readOnly": read_only});
+    let mut mounts = vec![
+        mount("input", INPUT_DIR, true),
+        mount("output", files::DEFAULT_OUTPUT_DIR, false),
+        mount("workspace", launch.workspace_dir, false),
+    ];
+    if let Some(path) = launch.auth_file {
+        values.set(AUTH_KEY, std::fs::read_to_string(path).unreadable(path)?);
+        volumes.push(json!({"name": "auth", "secret": {"secretName": name, "items": [{"key": AUTH_KEY, "path": AUTH_KEY}]}}));
+        mounts.push(mount("auth", AUTH_DIR, true));
+    }
+
+    let hold_sec = launch.lifetime_sec + u64::from(settings.keep_sec.unwrap_or(DEFAULT_KEEP_SEC));
+    let container = |role: &str, mut fields: Value| {
+        fields["name"] = role.into();
+        fields["image"] = launch.image.into();
+        fields["imagePullPolicy"] = json!(settings.image_pull_policy);
+        fields["securityContext"] = json!({"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}});
+        fields
+    };
+    let agent = json!({"env": env, "volumeMounts": mounts, "resources": resources(launch), "terminationMessagePolicy": "FallbackToLogsOnError"});
+    let courier = json!({
+        "command": ["sh", "-c", format!("trap exit TERM; sleep {hold_sec} & wait")],
+        "volumeMounts": [mount("input", INPUT_DIR, false), mount("output", files::DEFAULT_OUTPUT_DIR, true)],
+        "resources": {"requests": {"cpu": "10m", "memory": "32Mi"}, "limits": {"cpu": "500m", "memory": "128Mi"}},
+    });
+    let user = settings.run_as_user.unwrap_or(DEFAULT_USER);
+    let pull_secrets = settings.image_pull_secrets.iter().flatten().map(|secret| json!({"name": secret}));
+    let pod = json!({
+        "restartPolicy": "Never",
+        "terminationGracePeriodSeconds": STOP_GRACE_SEC,
+        "automountServiceAccountToken": false,
+        "enableServiceLinks": false,
+        "hostNetwork": launch.network == Network::Host,
+        "serviceAccountName": settings.service_account,
+        "nodeSelector": settings.node_selector,
+        "tolerations": settings.tolerations,
+        "imagePullSecrets": pull_secrets.collect::<Value>(),
+        "securityContext": {"runAsUser": user, "runAsGroup": user, "runAsNonRoot": user != 0, "seccompProfile": {"type": "RuntimeDefault"}},
+        "volumes": volumes,
+        "containers": [container(AGENT, agent), container(COURIER, courier)],
+    });
+    let job = json!({"metadata": metadata, "spec": {
+        // An agent pushes branches and spends money, so only hx may decide to run it again.
+        "backoffLimit": 0,
+        "podReplacementPolicy": "Failed",
+        "activeDeadlineSeconds": start_timeout(settings).as_secs() + hold_sec,
+        "ttlSecondsAfterFinished": TTL_SEC,
+        "template": {"metadata": {"labels": labels}, "spec": pod},
+    }});
+    let secret = json!({"metadata": metadata, "immutable": true, "stringData": values.0});
+    let invalid = |error| Error::failure(format!("cannot describe the Job: {error}"));
+    Ok((serde_json::from_value(job).map_err(invalid)?, serde_json::from_value(secret).map_err(invalid)?))
+}
+
+/// With limits alone, Kubernetes requests the same amounts. It has no limit on processes for one pod.
+fn resources(launch: &Launch) -> Value {
+    let limits = launch.environment.limits;
+    let memory = limits.memory_mb.filter(|megabytes| *megabytes > 0).map(|megabytes| ("memory", format!("{megabytes}Mi")));
+    let cpu = limits.cpus.filter(|cpus| *cpus > 0.0).map(|cpus| ("cpu", format!("{:.0}m", cpus * 1000.0)));
+    json!({"limits": memory.into_iter().chain(cpu).collect::<Value>()})
+}

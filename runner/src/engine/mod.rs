@@ -1,0 +1,121 @@
+//! Where containers run. Everything above this trait is the same for Podman, Docker and Kubernetes.
+
+mod docker;
+mod kubernetes;
+
+use std::path::{Path, PathBuf};
+
+use async_trait::async_trait;
+use hx_contract::vars::Vars;
+use serde::{Deserialize, Serialize};
+
+use crate::config::{Backend, Environment, KubernetesSettings, Network};
+use crate::error::Result;
+use crate::image::Build;
+use crate::store::Home;
+
+/// Each of a launch's inputs appears in this folder under its name, read-only.
+pub const INPUT_DIR: &str = "/hx/input";
+/// Where pi finds the caller's `auth.json`.
+const AUTH_DIR: &str = "/hx/auth";
+const HOME_LABEL: &str = "hx.home";
+const RUN_LABEL: &str = "hx.run";
+/// The entrypoint needs five seconds at most.
+const STOP_GRACE_SEC: i32 = 10;
+
+pub struct Launch<'a> {
+    pub id: &'a str,
+    pub image: &'a str,
+    pub vars: Vars,
+    /// The user's folder. `None` starts with an empty one that goes away with the container.
+    pub workspace: Option<&'a Path>,
+    /// The workspace's path inside the container.
+    pub workspace_dir: &'a str,
+    pub inputs: Vec<(&'static str, PathBuf)>,
+    pub auth_file: Option<&'a Path>,
+    /// Where the outputs appear on this machine.
+    pub output: &'a Path,
+    /// A private folder that lasts as long as the container.
+    pub scratch: &'a Path,
+    pub environment: &'a Environment,
+    pub network: Network,
+    /// The longest that the container can need.
+    pub lifetime_sec: u64,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Exit {
+    /// `None` if the container vanished.
+    pub code: Option<i64>,
+    pub is_oom: bool,
+    pub image_id: Option<String>,
+    /// The engine's account, for a container that left no result.
+    pub detail: String,
+}
+
+impl Exit {
+    fn lost(detail: impl Into<String>) -> Self {
+        Self { detail: detail.into(), ..Self::default() }
+    }
+}
+
+#[async_trait(?Send)]
+pub trait Engine {
+    /// How a later hx process reaches the same engine.
+    fn address(&self) -> Address;
+    fn backend(&self) -> Backend;
+    fn describe(&self) -> String;
+    /// For the result's `executionLocation`.
+    fn location(&self) -> &'static str;
+
+    async fn image(&self, name: &str) -> Result<Image>;
+    async fn pull(&self, name: &str) -> Result<()>;
+    async fn build(&self, build: &Build) -> Result<()>;
+
+    async fn start(&self, launch: Launch<'_>) -> Result<()>;
+    /// Brings `output` up to date, and says how the container ended if it has.
+    async fn poll(&self, id: &str, output: &Path) -> Result<Option<Exit>>;
+    /// Keeps the trace in `output` growing until the container ends.
+    async fn wait(&self, id: &str, output: &Path) -> Result<Exit>;
+    /// Asks the entrypoint to cancel the run.
+    async fn stop(&self, id: &str) -> Result<()>;
+    /// Succeeds if there is no such container.
+    async fn remove(&self, id: &str) -> Result<()>;
+    /// The ids of this home's containers.
+    async fn list(&self) -> Result<Vec<String>>;
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Image {
+    Present { id: String },
+    Missing,
+    /// The engine fetches it when a container starts.
+    Unknown,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "camelCase")]
+pub enum Address {
+    /// Podman's API service, started by hx when it is needed.
+    PodmanService,
+    Api { host: String },
+    Kubernetes(kubernetes::Cluster),
+}
+
+pub async fn discover(home: &Home, backend: Option<Backend>, kubernetes: &KubernetesSettings) -> Result<Box<dyn Engine>> {
+    match backend {
+        Some(Backend::K8s) => Ok(Box::new(kubernetes::Kubernetes::discover(home, kubernetes).await?)),
+        _ => connect(home, &docker::discover(backend)?).await,
+    }
+}
+
+pub async fn connect(home: &Home, address: &Address) -> Result<Box<dyn Engine>> {
+    Ok(match address {
+        Address::Kubernetes(cluster) => Box::new(kubernetes::Kubernetes::connect(home, cluster).await?),
+        _ => Box::new(docker::DockerApi::connect(home, address).await?),
+    })
+}
+
+fn container_name(id: &str) -> String {
+    format!("hx-{id}")
+}

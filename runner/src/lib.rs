@@ -1,0 +1,23 @@
+//! The `hx` command. Its interface is the command line, so [`main`] is all that this library exports.
+//!
+//! ```text
+//! config ─▶ run ─▶ engine ─▶ store ─▶ transcript ─▶ fork ─▶ replay ─▶ compare ─▶ display, report
+//! ```
+//!
+//! Only `cli` and `display` print.
+
+mod cli;
+mod compare;
+mod config;
+mod display;
+mod engine;
+mod error;
+mod fork;
+mod image;
+mod replay;
+mod report;
+mod run;
+mod store;
+mod transcript;
+
+pub use cli::main;

@@ -1,0 +1,188 @@
+//! Follows a container to its end, makes its result tell the truth, and cleans up. Any hx process can do
+//! this for any job that no other holds.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use hx_contract::envelope::{Envelope, Status, StopReason};
+use hx_contract::trace::Event;
+use hx_contract::{FORMAT_VERSION, files};
+use tokio::time::sleep;
+
+use super::Interrupt;
+use crate::engine::{self, Address, Engine, Exit};
+use crate::error::Result;
+use crate::store::{self, Claim, ContainerRecord, Home, Job, OutputDir, Stage, short_id};
+
+const RETRY: Duration = Duration::from_millis(100);
+/// An entrypoint that has not obeyed by now is removed by force.
+const STOP_PATIENCE: Duration = Duration::from_secs(30);
+
+pub struct Running<'a> {
+    pub(super) engine: &'a dyn Engine,
+    pub(super) claim: Claim,
+    pub job: Job,
+}
+
+impl Running<'_> {
+    pub async fn finish(self, interrupt: &Interrupt) -> Result<Envelope> {
+        let Job { id, output, stage, .. } = &self.job;
+        let stop = async {
+            interrupt.raised().await;
+            // PID 1 ignores a signal that comes before it has set up its handler, so this one is repeated.
+            for _ in 0..STOP_PATIENCE.as_secs() / 2 {
+                let _ = self.engine.stop(id).await.inspect_err(|error| tracing::debug!("{error}"));
+                sleep(Duration::from_secs(2)).await;
+            }
+            self.engine.remove(id).await.map(|()| Exit { detail: "it did not stop when asked".into(), ..Exit::default() })
+        };
+        let exit = match stage {
+            Stage::Running => tokio::select! { exit = self.engine.wait(id, output) => exit, exit = stop => exit },
+            _ => Ok(hx_was_killed()),
+        };
+        let hint = format!("the run may still be going; `hx run get {}` collects it once the engine is back", short_id(id));
+        self.collect(&exit.map_err(|error| error.hint(hint))?).await
+    }
+
+    async fn collect(mut self, exit: &Exit) -> Result<Envelope> {
+        let (output, id) = (OutputDir::new(&self.job.output), self.job.id.clone());
+        if self.job.stage == Stage::Starting {
+            // Nothing may be left that could still write to the folder.
+            self.engine.remove(&id).await?;
+        }
+        let result = match output.result() {
+            Ok(result) if self.job.stage == Stage::Collected => result,
+            left => true_result(&self.job, left.ok(), &output, exit),
+        };
+        if self.job.stage != Stage::Collected && output.path().exists() {
+            let record = ContainerRecord { version: FORMAT_VERSION, image_id: exit.image_id.clone(), exit_code: exit.code };
+            store::make_private(output.path())?;
+            store::write_json(&output.path().join(files::RESULT), &result)?;
+            store::write_json(&output.path().join(ContainerRecord::FILE), &record)?;
+            self.job.stage = Stage::Collected;
+            self.claim.save(&self.job)?;
+        }
+        if let Err(error) = self.engine.remove(&id).await {
+            tracing::warn!("{error}; a later hx command will try again");
+            return Ok(result);
+        }
+        if let Some(url) = &self.job.notify {
+            super::notify::post(url, &result).await;
+        }
+        self.claim.release()?;
+        Ok(result)
+    }
+}
+
+fn hx_was_killed() -> Exit {
+    Exit { detail: "hx was killed while it was starting the container".into(), ..Exit::default() }
+}
+
+/// The agent can write `result.json`, so it stands only if the engine's exit code agrees with it.
+fn true_result(job: &Job, left: Option<Envelope>, output: &OutputDir, exit: &Exit) -> Envelope {
+    let events = || output.events();
+    let is_confirmed = |result: &Envelope| {
+        let err = result.err.filter(|err| result.data.stop_reason.map(StopReason::exit_code) == Some(*err));
+        let witness = exit.code.or_else(|| match events().pop() {
+            Some(Event::Finished { err, .. }) => Some(err.into()),
+            _ => None,
+        });
+        let is_consistent = err == Some(0) || result.data.status != Some(Status::Succeeded);
+        result.data.run_id == job.id && is_consistent && err.is_some() && err.map(i64::from) == witness
+    };
+    if let Some(result) = left.filter(is_confirmed) {
+        return result;
+    }
+
+    let mut result = job.scaffold.clone();
+    add_progress(&mut result, events());
+    let (reason, what) = match exit.code {
+        Some(137) if exit.is_oom => (StopReason::Oom, "the kernel killed the container for memory; raise limits.memoryMB.".into()),
+        Some(137) => (StopReason::SystemError, "the container was killed (exit 137), by someone or for memory.".into()),
+        Some(code) => (StopReason::SystemError, format!("the container exited with {code} and left no result.")),
+        None => (StopReason::SystemError, "the run was lost:".into()),
+    };
+    let started = result.data.started_at.parse().unwrap_or(jiff::Timestamp::now());
+    let duration = jiff::Timestamp::now().duration_since(started).as_secs_f64();
+    result.close(reason, &format!("{what} {}", exit.detail), store::now(), duration);
+    result
+}
+
+/// What the trace tells of a run that has no result of its own.
+pub(super) fn add_progress(result: &mut Envelope, events: Vec<Event>) {
+    for event in events {
+        match event {
+            Event::AgentReady { model, skills, .. } => (result.data.model, result.data.skills) = (model, skills),
+            Event::Round { progress, .. } => (result.data.rounds, result.data.usage.total_tokens) = (progress.rounds, progress.tokens),
+            _ => {}
+        }
+    }
+}
+
+/// Collects every job whose container has ended and whose hx is gone.
+pub async fn reconcile(home: &Home) {
+    let mut engines: Vec<(Address, Result<Box<dyn Engine>>)> = Vec::new();
+    for id in home.active_ids() {
+        let attempt = async {
+            let Some(claim) = home.try_claim(&id)? else { return Ok(()) };
+            let Some(job) = home.job(&id)? else { return claim.release() };
+            if engines.iter().all(|(address, _)| *address != job.engine) {
+                engines.push((job.engine.clone(), engine::connect(home, &job.engine).await));
+            }
+            let connected = engines.iter().find(|(address, _)| *address == job.engine).map(|(_, engine)| engine);
+            let engine = &**connected.expect("it was just added").as_ref().map_err(Clone::clone)?;
+            let exit = if job.stage == Stage::Running { engine.poll(&id, &job.output).await? } else { Some(hx_was_killed()) };
+            match exit {
+                Some(exit) => Running { engine, claim, job }.collect(&exit).await.map(drop),
+                None => Ok(()),
+            }
+        };
+        if let Err(error) = attempt.await {
+            tracing::warn!("the state of run {} is not known: {error}", short_id(&id));
+        }
+    }
+}
+
+/// Returns once the job is collected, by this process or by another.
+pub async fn wait_for(home: &Home, id: &str, interrupt: &Interrupt) -> Result<()> {
+    while home.is_active(id) {
+        let Some(claim) = home.try_claim(id)? else {
+            if interrupt.is_raised() {
+                ask_to_stop(home, id).await?;
+                sleep(RETRY * 4).await;
+            }
+            sleep(RETRY).await;
+            continue;
+        };
+        let Some(job) = home.job(id)? else { return claim.release() };
+        let engine = engine::connect(home, &job.engine).await?;
+        return Running { engine: &*engine, claim, job }.finish(interrupt).await.map(drop);
+    }
+    Ok(())
+}
+
+async fn ask_to_stop(home: &Home, id: &str) -> Result<()> {
+    if let Some(job) = home.job(id)?.filter(|job| job.stage == Stage::Running) {
+        let engine = engine::connect(home, &job.engine).await?;
+        let _ = engine.stop(id).await.inspect_err(|error| tracing::debug!("{error}"));
+    }
+    Ok(())
+}
+
+pub async fn cancel(home: &Home, id: &str) -> Result<()> {
+    let interrupt = Interrupt::never();
+    interrupt.raise();
+    wait_for(home, id, &interrupt).await
+}
+
+/// Removes this home's containers that no job accounts for, and returns how many there were.
+pub async fn sweep(home: &Home, engine: &dyn Engine) -> Result<usize> {
+    // A job exists before its container does, so the containers are listed first.
+    let mut strays = engine.list().await?;
+    let active: HashSet<String> = home.active_ids().into_iter().collect();
+    strays.retain(|id| !active.contains(id));
+    for id in &strays {
+        engine.remove(id).await?;
+    }
+    Ok(strays.len())
+}

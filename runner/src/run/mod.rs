@@ -1,0 +1,16 @@
+//! One container from start to collected result, whether it is an agent run or a replay's sample.
+
+mod collect;
+mod interrupt;
+mod notify;
+mod resume;
+mod start;
+mod state;
+pub mod workspace;
+
+pub use collect::{Running, cancel, reconcile, sweep, wait_for};
+pub use interrupt::Interrupt;
+pub use notify::http_client;
+pub use resume::prepare_resume;
+pub use start::{Container, Launcher, NewRun, Task, start_run};
+pub use state::RunState;

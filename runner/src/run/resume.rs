@@ -1,0 +1,53 @@
+//! Goes on from a run's last checkpoint, as a new run.
+
+use std::path::Path;
+
+use hx_contract::envelope::StopReason;
+use hx_contract::settings::Settings;
+
+use super::RunState;
+use crate::error::{Error, Result};
+use crate::fork::{self, Cut};
+use crate::store::{Home, StoredRun, short_id};
+use crate::transcript::Source;
+
+pub struct Resumption {
+    pub turn: u64,
+    pub settings: Settings,
+    /// The old workspace is exactly the checkpoint, so working in it overwrites nothing.
+    pub is_in_place: bool,
+}
+
+/// Writes the fork into `dir`.
+pub fn prepare_resume(home: &Home, run: &StoredRun, answer: Option<&str>, dir: &Path) -> Result<Resumption> {
+    let (id, state) = (short_id(&run.id), RunState::of(home, run)?);
+    if state.is_running {
+        return Err(Error::usage(format!("run {id} is still running")).hint(format!("follow it with `hx run logs {id} --follow`")));
+    }
+    if answer.is_none() && state.result.data.stop_reason == Some(StopReason::Done) {
+        return Err(Error::usage(format!("run {id} is done")).hint("give it more to do with --prompt"));
+    }
+    let source = Source::of_run(run.clone());
+    let checkpoint = fork::checkpoints(&run.output, None)?.filter(|_| run.output.has(hx_contract::files::SESSION));
+    let checkpoint = checkpoint.map(|index| index.last().clone()).ok_or_else(|| {
+        Error::usage(format!("run {id} has no checkpoint and session to resume from")).hint("start it again with `hx agent run`")
+    })?;
+    let transcript = source.read_history()?;
+    let anchor = transcript.anchor(&format!("turn:{}", checkpoint.turn))?;
+
+    let manifest = run.manifest()?;
+    let matches_checkpoint = |dir: &Path| {
+        super::workspace::linked_git_dir(dir).is_ok()
+            && hx_checkpoint::tree_hash(dir, checkpoint.with_ignored).is_ok_and(|tree| tree == checkpoint.tree)
+    };
+    let is_in_place = !manifest.owns_workspace && manifest.workspace.as_deref().is_some_and(matches_checkpoint);
+
+    let mut cut = Cut::new(&source, &transcript, anchor, None)?;
+    // A new run gets its limits afresh, or one that ran out of rounds would end at once.
+    cut.fork.progress = Default::default();
+    cut.fork.in_place = is_in_place;
+    let has_finished = state.result.data.status.is_some().then(|| hx_contract::fork::NUDGE.to_owned());
+    cut.fork.message = answer.map(str::to_owned).or(cut.fork.message).or(has_finished);
+    cut.write(dir)?;
+    Ok(Resumption { turn: checkpoint.turn, settings: cut.settings, is_in_place })
+}

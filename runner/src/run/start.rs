@@ -1,0 +1,179 @@
+//! Starts containers so that, wherever hx is killed, the next command finds them.
+
+use std::path::{Path, PathBuf};
+
+use hx_contract::envelope::Envelope;
+use hx_contract::fork::CHECK_TIMEOUT_SEC;
+use hx_contract::mask::without_url_login;
+use hx_contract::settings::Settings;
+use hx_contract::vars::{self, Vars};
+use hx_contract::{FORMAT_VERSION, files};
+
+use super::{Interrupt, Running};
+use crate::config::Setup;
+use crate::engine::{self, Engine, INPUT_DIR, Image, Launch};
+use crate::error::{Context, Error, Result};
+use crate::image;
+use crate::store::{self, Claim, Home, Job, MANIFEST, Manifest, Stage};
+
+const REQUIREMENT_EXCERPT_CHARS: usize = 300;
+/// For a start-up and a wind-down on top of the run's own time limit.
+const LIFETIME_MARGIN_SEC: u64 = 120;
+
+/// An engine that has the image.
+pub struct Launcher {
+    pub home: Home,
+    pub setup: Setup,
+    pub engine: Box<dyn Engine>,
+    pub image_id: Option<String>,
+}
+
+pub enum Task<'a> {
+    Requirement(&'a str),
+    Fork(&'a Path),
+}
+
+pub struct Container<'a> {
+    pub id: &'a str,
+    pub task: Task<'a>,
+    /// As the entrypoint will work them out.
+    pub settings: &'a Settings,
+    pub more_vars: Vars,
+    pub workspace: Option<&'a Path>,
+    pub output: &'a Path,
+    pub notify: Option<String>,
+}
+
+impl Launcher {
+    /// `pinned` is the id of the very image that a recording ran in. It is used while the engine still has it.
+    pub async fn connect(home: &Home, mut setup: Setup, pinned: Option<&str>) -> Result<Self> {
+        let engine = engine::discover(home, setup.backend, &setup.environment.kubernetes).await?;
+        setup.choices.backend = Some(engine.backend());
+        let image_id = match pinned {
+            Some(id) if matches!(engine.image(id).await, Ok(Image::Present { .. })) => Some(id.to_owned()),
+            _ => image::provide(&*engine, &setup.image, &setup.config).await?,
+        };
+        Ok(Self { home: home.clone(), setup, engine, image_id })
+    }
+
+    /// On failure no container is left, and `claim` is released.
+    pub async fn start(&self, claim: Claim, container: Container<'_>, interrupt: &Interrupt) -> Result<Running<'_>> {
+        let Container { id, task, settings, more_vars, workspace, output, notify } = container;
+        let mut vars = self.setup.vars.clone();
+        vars.0.extend(more_vars.0);
+        vars.set(vars::RUN_ID, id);
+        vars.set(vars::EXECUTION_LOCATION, self.engine.location());
+        let scaffold = Envelope::scaffold(id.to_owned(), store::now(), &vars);
+        let engine = self.engine.address();
+        let mut job = Job { version: FORMAT_VERSION, id: id.into(), output: output.into(), engine, scaffold, notify, stage: Stage::Starting };
+
+        let started = async {
+            claim.save(&job)?;
+            store::write_json(&output.join(files::RESULT), &job.scaffold)?;
+            let (variable, name, source) = match task {
+                Task::Fork(dir) => (vars::FORK_DIR, "fork", dir.to_owned()),
+                Task::Requirement(text) => (vars::REQUIREMENT_FILE, "requirement.md", write_requirement(claim.dir(), text)?),
+            };
+            vars.set(variable, format!("{INPUT_DIR}/{name}"));
+            let check_sec = vars.text(vars::CHECK).map_or(0, |_| CHECK_TIMEOUT_SEC);
+            let launch = Launch {
+                id,
+                image: self.image_id.as_ref().unwrap_or(&self.setup.image),
+                vars,
+                workspace,
+                workspace_dir: &settings.workspace_dir,
+                inputs: vec![(name, source)],
+                auth_file: self.setup.auth_file.as_deref(),
+                output,
+                scratch: claim.dir(),
+                environment: &self.setup.environment,
+                network: self.setup.network,
+                lifetime_sec: settings.timeout_sec + check_sec + LIFETIME_MARGIN_SEC,
+            };
+            self.start_unless_interrupted(launch, interrupt).await?;
+            job.stage = Stage::Running;
+            claim.save(&job)
+        };
+        match started.await {
+            Ok(()) => Ok(Running { engine: &*self.engine, claim, job }),
+            Err(error) => {
+                // If the engine is gone too, the job stays for a later command to clean up.
+                if self.engine.remove(id).await.is_ok() {
+                    claim.release()?;
+                }
+                Err(Error { message: self.setup.masker.text(&error.message).into_owned(), ..error })
+            }
+        }
+    }
+
+    /// A request that is dropped half-way can still make a container, so a start gets a moment to complete.
+    async fn start_unless_interrupted(&self, launch: Launch<'_>, interrupt: &Interrupt) -> Result<()> {
+        let give_up = async {
+            interrupt.raised().await;
+            tokio::time::sleep(std::time::Duration::from_secs(5)).await;
+        };
+        tokio::select! {
+            started = self.engine.start(launch) => started,
+            () = give_up => Err(Error::failure("cancelled before the container started")),
+        }
+    }
+}
+
+fn write_requirement(dir: &Path, text: &str) -> Result<PathBuf> {
+    let path = dir.join("requirement.md");
+    std::fs::write(&path, text).cannot("write", &path)?;
+    Ok(path)
+}
+
+/// A run that gets a folder and a manifest in the home.
+pub struct NewRun<'a> {
+    pub task: Task<'a>,
+    pub settings: Settings,
+    /// With the id, the workspace and what else only the caller knows.
+    pub manifest: Manifest,
+    pub notify: Option<String>,
+}
+
+pub async fn start_run<'a>(launcher: &'a Launcher, claim: Claim, run: NewRun<'_>, interrupt: &Interrupt) -> Result<Running<'a>> {
+    let NewRun { task, settings, manifest, notify } = run;
+    let setup = &launcher.setup;
+    let safe = |text: &str| setup.masker.text(&without_url_login(text)).chars().take(REQUIREMENT_EXCERPT_CHARS).collect::<String>();
+    let manifest = Manifest {
+        version: FORMAT_VERSION,
+        created_at: store::now(),
+        name: manifest.name.as_deref().map(safe),
+        command: hide_values(std::env::args_os().map(|arg| arg.to_string_lossy().into_owned())).map(|arg| safe(&arg)).collect(),
+        requirement: safe(manifest.requirement.trim()),
+        repo: manifest.repo.as_deref().map(safe),
+        image_id: launcher.image_id.clone(),
+        choices: setup.choices.clone(),
+        ..manifest
+    };
+    let (id, workspace) = (&manifest.run_id, manifest.workspace.as_deref());
+    let output = launcher.home.dir(&format!("runs/{id}"))?;
+    store::write_json(&output.join(MANIFEST), &manifest)?;
+    let container = Container { id, task, settings: &settings, more_vars: Vars::default(), workspace, output: &output, notify };
+    launcher.start(claim, container, interrupt).await.inspect_err(|_| {
+        // A run that never started is no run.
+        for dir in workspace.filter(|_| manifest.owns_workspace).into_iter().chain([&*output]) {
+            let _ = store::remove_tree(dir);
+        }
+    })
+}
+
+/// Drops the values of `--env` and `--notify`. The ones that are safe are recorded apart.
+fn hide_values(args: impl Iterator<Item = String>) -> impl Iterator<Item = String> {
+    let hide = |flag: &str, value: &str| match (flag, value.split_once('=')) {
+        ("--env", Some((name, _))) => format!("{name}=…"),
+        ("--notify", _) => "…".to_owned(),
+        _ => value.to_owned(),
+    };
+    args.scan(String::new(), move |before, arg| {
+        let shown = match arg.split_once('=').filter(|(flag, _)| flag.starts_with("--")) {
+            Some((flag, value)) => format!("{flag}={}", hide(flag, value)),
+            None => hide(before, &arg),
+        };
+        *before = arg;
+        Some(shown)
+    })
+}

@@ -1,0 +1,75 @@
+//! The folder that an agent works in. An earlier agent may have written to it, so its `.git` is not trusted.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use hx_checkpoint::{Checkpoint, Recorder};
+use hx_contract::mask::{Masker, without_url_login};
+
+use crate::config::Config;
+use crate::error::{Context, Error, Result};
+use crate::store::{Home, create_private_dir, home_relative, remove_tree};
+
+pub fn existing(dir: &Path) -> Result<PathBuf> {
+    dir.canonicalize().ok().filter(|dir| dir.is_dir()).ok_or_else(|| {
+        Error::usage(format!("the workspace {} is not a folder", dir.display())).hint("give --cwd a folder that exists")
+    })
+}
+
+/// An empty folder that belongs to run `id`.
+pub fn fresh(home: &Home, config: &Config, id: &str) -> Result<PathBuf> {
+    let base = config.workspace_base.as_deref().map_or("workspaces".into(), home_relative);
+    let dir = home.path().join(base).join(id);
+    create_private_dir(&dir)?;
+    Ok(dir)
+}
+
+/// Clones with the user's own git and logins, none of which then stay in the workspace.
+pub fn clone(url: &str, dir: &Path) -> Result<()> {
+    let clean_url = without_url_login(url);
+    tracing::info!("Cloning {clean_url}");
+    let git = |args: &[&str]| {
+        let output = Command::new("git").args(args).stdout(Stdio::null()).stderr(Stdio::piped()).output().cannot("run", "git".as_ref())?;
+        let complaint = without_url_login(String::from_utf8_lossy(&output.stderr).trim());
+        let failure = Error::failure(format!("cannot clone {clean_url}: {complaint}")).hint("check the URL and your access to it");
+        if output.status.success() { Ok(()) } else { Err(failure) }
+    };
+    let target = dir.to_string_lossy();
+    // Hard links would let the agent write to the objects of a local original.
+    let mut cloned = git(&["clone", "--quiet", "--no-hardlinks", "--", url, &target]);
+    if cloned.is_ok() && clean_url != url {
+        cloned = git(&["-C", &target, "remote", "set-url", "origin", &clean_url]);
+        let _ = remove_tree(&dir.join(".git/logs"));
+    }
+    cloned.inspect_err(|_| drop(remove_tree(dir)))
+}
+
+/// For a linked worktree, the main repository's git directory. That repository must name this folder in turn,
+/// or an agent could point `.git` at any repository on the machine and have it handed to the next run.
+pub fn linked_git_dir(workspace: &Path) -> Result<Option<PathBuf>> {
+    let dot_git = workspace.join(".git");
+    if fs::symlink_metadata(&dot_git).ok().is_none_or(|it| it.is_dir()) {
+        return Ok(None);
+    }
+    let follow = |file: &Path, prefix: &str| {
+        let text = fs::symlink_metadata(file).is_ok_and(|it| it.is_file()).then(|| fs::read_to_string(file).ok())??;
+        file.parent()?.join(text.strip_prefix(prefix)?.trim()).canonicalize().ok()
+    };
+    let own = follow(&dot_git, "gitdir:").filter(|own| follow(&own.join("gitdir"), "") == Some(dot_git.clone()));
+    let common = own.as_deref().and_then(Path::parent).filter(|it| it.ends_with("worktrees")).and_then(Path::parent);
+    match common.filter(|common| !common.starts_with(workspace) && follow(&own.clone().unwrap_or_default().join("commondir"), "").as_deref() == Some(common)) {
+        Some(common) => Ok(Some(common.to_owned())),
+        None => Err(Error::usage(format!("{} points outside the workspace, and is no linked worktree", dot_git.display()))
+            .hint("run in the repository that holds it, or in a clone; `git worktree repair` mends a worktree that was moved")),
+    }
+}
+
+/// Stores the folder as the checkpoint of `turn` in `dir`.
+pub fn snapshot(workspace: &Path, dir: &Path, turn: u64) -> Result<Checkpoint> {
+    linked_git_dir(workspace)?;
+    // A replay's own folder may lie inside the workspace.
+    let real = dir.parent().and_then(|parent| parent.canonicalize().ok());
+    let mut recorder = Recorder::new(workspace, dir, false, real.as_deref(), Masker::default());
+    Ok(recorder.record(turn).cannot("copy", workspace)?.checkpoint)
+}

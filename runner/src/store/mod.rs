@@ -1,0 +1,64 @@
+//! What hx keeps on disk: the home folder, run folders, and the containers that are still its concern.
+
+mod home;
+mod job;
+mod manifest;
+mod output;
+
+pub use home::{Home, StoredRun, home_relative, short_id};
+pub use job::{Claim, Job, Stage};
+pub use manifest::{ContainerRecord, MANIFEST, Manifest};
+pub use output::{OutputDir, TraceFollower};
+
+use std::fs::{self, DirBuilder, Permissions};
+use std::io::{self, Write};
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::path::Path;
+
+use crate::error::{Context, Result};
+
+pub fn now() -> String {
+    format!("{:.3}", jiff::Timestamp::now())
+}
+
+pub fn new_id() -> String {
+    uuid::Uuid::now_v7().to_string()
+}
+
+pub fn create_private_dir(dir: &Path) -> Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(dir).cannot("create", dir)
+}
+
+/// The agent owns its output folder, and may have opened it to others or closed it to us.
+pub fn make_private(dir: &Path) -> Result<()> {
+    fs::set_permissions(dir, Permissions::from_mode(0o700)).cannot("set the mode of", dir)
+}
+
+/// Replaces the file in one step. Whatever was there, a link included, is never written through.
+pub fn write_json(path: &Path, value: &impl serde::Serialize) -> Result<()> {
+    let write = || {
+        let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
+        file.write_all((serde_json::to_string_pretty(value)? + "\n").as_bytes())?;
+        if fs::symlink_metadata(path).is_ok_and(|old| old.is_dir()) {
+            remove_tree(path)?;
+        }
+        io::Result::Ok(file.persist(path)?)
+    };
+    write().map(drop).cannot("write", path)
+}
+
+/// Also removes folders that the agent made read-only. It follows no link.
+pub fn remove_tree(dir: &Path) -> io::Result<()> {
+    match fs::remove_dir_all(dir) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
+        Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {}
+        removed => return removed,
+    }
+    let mut folders = vec![dir.to_owned()];
+    while let Some(folder) = folders.pop() {
+        fs::set_permissions(&folder, Permissions::from_mode(0o700))?;
+        let entries = fs::read_dir(&folder)?.flatten();
+        folders.extend(entries.filter(|it| it.file_type().is_ok_and(|kind| kind.is_dir())).map(|it| it.path()));
+    }
+    fs::remove_dir_all(dir)
+}

@@ -1,0 +1,84 @@
+//! A JSON value that stays in its file until it is needed. Most of a transcript is never looked at, so
+//! memory follows the number of calls and not the size of the file.
+
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+use std::sync::Arc;
+
+use hx_contract::json::{self, Object};
+use serde::{Serialize, Serializer};
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+#[derive(Debug, Clone, Default)]
+pub struct Blob {
+    /// Without a file, it is null.
+    file: Option<Arc<File>>,
+    offset: u64,
+    length: usize,
+}
+
+/// Text that was read from a file, and where it was.
+pub struct Place<'a> {
+    pub file: &'a Arc<File>,
+    pub offset: u64,
+    pub text: &'a str,
+}
+
+impl Place<'_> {
+    /// `json` must be a slice of the text.
+    pub fn blob(&self, json: &str) -> Blob {
+        let start = json.as_ptr().addr() - self.text.as_ptr().addr();
+        Blob { file: Some(self.file.clone()), offset: self.offset + start as u64, length: json.len() }
+    }
+
+    pub fn field(&self, object: &Object, key: &str) -> Blob {
+        object.raw(key).map(|json| self.blob(json)).unwrap_or_default()
+    }
+}
+
+impl Blob {
+    /// Exactly as in the file. Empty if the file has shrunk since.
+    pub fn bytes(&self) -> Vec<u8> {
+        let mut bytes = vec![0; self.length];
+        let is_read = self.file.as_ref().is_some_and(|file| file.read_exact_at(&mut bytes, self.offset).is_ok());
+        if is_read { bytes } else { Vec::new() }
+    }
+
+    pub fn json(&self) -> String {
+        json::mend(&mut self.bytes()).to_owned()
+    }
+
+    /// Null if it nests deeper than 128 levels.
+    pub fn value(&self) -> Value {
+        serde_json::from_str(&self.json()).unwrap_or_default()
+    }
+
+    /// A string, or the text in a list of content blocks.
+    pub fn text(&self) -> String {
+        match self.value() {
+            Value::String(text) => text,
+            Value::Null => String::new(),
+            Value::Array(blocks) => fields(&blocks, "text"),
+            other => other.to_string(),
+        }
+    }
+
+    pub(super) fn block_fields(&self, key: &str) -> String {
+        self.value().as_array().map(|blocks| fields(blocks, key)).unwrap_or_default()
+    }
+}
+
+fn fields(blocks: &[Value], key: &str) -> String {
+    super::join(blocks.iter().filter_map(|block| block[key].as_str()).map(str::to_owned))
+}
+
+impl Serialize for Blob {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let json = self.json();
+        match serde_json::from_str::<Value>(&json) {
+            Ok(value) => value.serialize(serializer),
+            Err(_) => RawValue::from_string(json).ok().serialize(serializer),
+        }
+    }
+}
