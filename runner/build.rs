@@ -5,7 +5,8 @@ use std::fs::File;
 use std::path::Path;
 
 /// The same files as `.dockerignore` lets through.
-const CONTEXT: [&str; 7] = ["Cargo.toml", "Cargo.lock", "Containerfile", "entrypoint", "images/agent", "images/team-skills", "skills"];
+const CONTEXT: [&str; 7] =
+    ["Cargo.toml", "Cargo.lock", "Containerfile", "entrypoint", "images/agent", "images/team-skills", "skills"];
 
 fn main() -> Result<(), Box<dyn Error>> {
     let root = Path::new(&std::env::var("CARGO_MANIFEST_DIR")?).join("..");
@@ -15,7 +16,9 @@ fn main() -> Result<(), Box<dyn Error>> {
         println!("cargo::rerun-if-changed=../{name}");
         let mut walk = ignore::WalkBuilder::new(root.join(name));
         walk.standard_filters(false).sort_by_file_path(Path::cmp);
-        for entry in walk.filter_entry(|entry| entry.file_name() != "tests" && entry.file_name() != "node_modules").build() {
+        for entry in
+            walk.filter_entry(|entry| entry.file_name() != "tests" && entry.file_name() != "node_modules").build()
+        {
             let path = entry?.into_path();
             tar.append_path_with_name(&path, path.strip_prefix(&root)?)?;
         }

@@ -31,17 +31,20 @@ impl Build {
         for (dir, number) in self.skills.iter().zip(1..) {
             let dir = dir.canonicalize().unreadable(dir)?;
             // pi names a skill after its folder if the skill does not say, and two folders may share a name.
-            let target = Path::new("images/team-skills").join(number.to_string()).join(dir.file_name().unwrap_or_default());
+            let target =
+                Path::new("images/team-skills").join(number.to_string()).join(dir.file_name().unwrap_or_default());
             let mut walk = ignore::WalkBuilder::new(&dir);
             let walk = walk.standard_filters(false).follow_links(true).sort_by_file_path(Path::cmp);
             let mut has_skill = false;
             for entry in walk.filter_entry(|entry| entry.file_name() != ".git").build() {
                 let path = entry.unreadable(&dir)?.into_path();
                 has_skill |= path.ends_with("SKILL.md");
-                tar.append_path_with_name(&path, target.join(path.strip_prefix(&dir).unwrap_or(&path))).unreadable(&path)?;
+                tar.append_path_with_name(&path, target.join(path.strip_prefix(&dir).unwrap_or(&path)))
+                    .unreadable(&path)?;
             }
             if !has_skill {
-                return Err(Error::usage(format!("{} holds no SKILL.md", dir.display())).hint("give --skill a skill's folder, or a folder of skills"));
+                return Err(Error::usage(format!("{} holds no SKILL.md", dir.display()))
+                    .hint("give --skill a skill's folder, or a folder of skills"));
             }
         }
         tar.into_inner().cannot("pack", Path::new("the build context"))

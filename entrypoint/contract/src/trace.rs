@@ -5,6 +5,9 @@ use serde::{Deserialize, Serialize};
 use crate::envelope::{Skills, StopReason};
 use crate::fork::Progress;
 
+/// Starts the warning that checkpoints or `changes.patch` hold a secret.
+pub const SECRET_IN_FILES: &str = "a secret is in";
+
 /// One line of the trace.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use hx_checkpoint::{Recorded, Recorder};
 use hx_contract::mask::Masker;
-use hx_contract::trace::Event;
+use hx_contract::trace::{Event, SECRET_IN_FILES};
 use hx_contract::{files, settings};
 use tokio::task::{JoinHandle, spawn_blocking};
 
@@ -67,7 +67,7 @@ impl Checkpoints {
                 }
                 if !with_secrets.is_empty() {
                     let files = with_secrets[..with_secrets.len().min(10)].join(", ");
-                    trace.warn(format!("a secret is in {files}; checkpoints and {} are not masked", files::CHANGES));
+                    trace.warn(format!("{SECRET_IN_FILES} {files}; checkpoints and {} are not masked", files::CHANGES));
                 }
             }
             Err(error) => trace.event(Event::CheckpointFailed { turn, detail: error.to_string() }),
@@ -89,7 +89,9 @@ impl Checkpoints {
         };
         match spawn_blocking(write).await.unwrap_or_else(|error| Err(io::Error::other(error))) {
             Ok(with_secrets) if with_secrets.is_empty() => {}
-            Ok(files) => trace.warn(format!("a secret is in {}; {} is not masked", files.join(", "), files::CHANGES)),
+            Ok(files) => {
+                trace.warn(format!("{SECRET_IN_FILES} {}; {} is not masked", files.join(", "), files::CHANGES))
+            }
             Err(error) => trace.warn(format!("cannot write {}: {error}", files::CHANGES)),
         }
     }

@@ -14,7 +14,8 @@ const SKETCH_WORDS: usize = 200;
 
 /// For each control call, the index of its partner.
 pub fn pair(control: &[Decision], patched: &[Decision]) -> Vec<Option<usize>> {
-    let mut pairs = Pairs { control, patched, partners: vec![None; control.len()], is_taken: vec![false; patched.len()] };
+    let mut pairs =
+        Pairs { control, patched, partners: vec![None; control.len()], is_taken: vec![false; patched.len()] };
     pairs.pair_common_sequence();
     // One run may make in one turn the calls that the other spreads over several.
     pairs.pair_rest(|decision| decision.call.key, |_, candidates, _| candidates.first().copied());
@@ -26,7 +27,8 @@ pub fn pair(control: &[Decision], patched: &[Decision]) -> Vec<Option<usize>> {
                 return Some(candidates[0]);
             }
             let likeness = |index, candidate| left.likeness(index, &right, candidate);
-            let is_wanted_more = |candidate| rivals.iter().any(|rival| likeness(*rival, candidate) > likeness(index, candidate));
+            let is_wanted_more =
+                |candidate| rivals.iter().any(|rival| likeness(*rival, candidate) > likeness(index, candidate));
             // Taking a later candidate would cross the pair that a rival is going to make.
             let free = candidates.iter().copied().take_while(|candidate| !is_wanted_more(*candidate));
             free.reduce(|best, next| if likeness(index, next) > likeness(index, best) { next } else { best })
@@ -87,12 +89,16 @@ impl Pairs<'_> {
                 floor = reached;
             }
             let class = class(decision);
-            if let (None, Some(rivals), Some(queue)) = (self.partners[index], waiting.get_mut(&class), offered.get_mut(&class)) {
+            if let (None, Some(rivals), Some(queue)) =
+                (self.partners[index], waiting.get_mut(&class), offered.get_mut(&class))
+            {
                 rivals.pop_front();
                 while queue.pop_front_if(|candidate| patched[*candidate].turn < floor).is_some() {}
-                let in_reach = queue.iter().copied().take(LOOKAHEAD).take_while(|it| patched[*it].turn <= ceilings[index]);
+                let in_reach =
+                    queue.iter().copied().take(LOOKAHEAD).take_while(|it| patched[*it].turn <= ceilings[index]);
                 let candidates: Vec<usize> = in_reach.collect();
-                let rivals = rivals.iter().copied().take(LOOKAHEAD).take_while(|rival| ceilings[*rival] == ceilings[index]);
+                let rivals =
+                    rivals.iter().copied().take(LOOKAHEAD).take_while(|rival| ceilings[*rival] == ceilings[index]);
                 let chosen = (!candidates.is_empty()).then(|| choose(index, &candidates, &rivals.collect::<Vec<_>>()));
                 if let Some(partner) = chosen.flatten() {
                     queue.remove(candidates.iter().position(|candidate| *candidate == partner).unwrap_or_default());
@@ -133,7 +139,8 @@ impl<'a> Sketches<'a> {
         *self.bits[index].get_or_init(|| {
             let mut bits = [0; 2];
             let input = self.decisions[index].call.input.bytes();
-            let words = input.split(|byte| byte.is_ascii() && !byte.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
+            let words =
+                input.split(|byte| byte.is_ascii() && !byte.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
             for hash in words.take(SKETCH_WORDS).map(|word| BuildHasherDefault::<DefaultHasher>::new().hash_one(word)) {
                 bits[(hash >> 7 & 1) as usize] |= 1 << (hash & 127);
             }
@@ -144,7 +151,8 @@ impl<'a> Sketches<'a> {
     /// The share of their words that two calls have in common, in steps coarse enough to ignore chance.
     fn likeness(&self, index: usize, other: &Self, other_index: usize) -> u32 {
         let (a, b) = (self.of(index), other.of(other_index));
-        let count = |combine: fn(u128, u128) -> u128| combine(a[0], b[0]).count_ones() + combine(a[1], b[1]).count_ones();
+        let count =
+            |combine: fn(u128, u128) -> u128| combine(a[0], b[0]).count_ones() + combine(a[1], b[1]).count_ones();
         10 * count(|a, b| a & b) / count(|a, b| a | b).max(1)
     }
 }

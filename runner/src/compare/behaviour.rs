@@ -15,12 +15,36 @@ const SILENT: &[&str] = &[
     "echo", "printf", "true", "false", ":", "pwd", "export", "set", "sleep", "exit", "test", "[", "[[", "for", "done",
     "fi", "}", "source", ".", "popd",
 ];
-const FILTERS: &[&str] = &["head", "tail", "grep", "rg", "sed", "awk", "sort", "uniq", "wc", "cut", "tr", "cat", "less", "jq"];
+const FILTERS: &[&str] =
+    &["head", "tail", "grep", "rg", "sed", "awk", "sort", "uniq", "wc", "cut", "tr", "cat", "less", "jq"];
 const READERS: &[&str] = &["cat", "head", "tail", "less", "more", "nl", "bat"];
 const INTERPRETERS: &[&str] = &["sh", "bash", "zsh", "python", "python3", "node", "ruby", "perl"];
 const HAVE_SUBCOMMANDS: &[&str] = &[
-    "git", "cargo", "npm", "pnpm", "yarn", "bun", "go", "make", "just", "docker", "podman", "kubectl", "pip", "pip3", "uv",
-    "poetry", "mvn", "gradle", "dotnet", "gh", "glab", "apt", "apt-get", "terraform", "deno",
+    "git",
+    "cargo",
+    "npm",
+    "pnpm",
+    "yarn",
+    "bun",
+    "go",
+    "make",
+    "just",
+    "docker",
+    "podman",
+    "kubectl",
+    "pip",
+    "pip3",
+    "uv",
+    "poetry",
+    "mvn",
+    "gradle",
+    "dotnet",
+    "gh",
+    "glab",
+    "apt",
+    "apt-get",
+    "terraform",
+    "deno",
 ];
 const MAX_NESTING: usize = 4;
 
@@ -31,8 +55,12 @@ pub fn behaviours_of_call(tool: &str, input: &Value, workspace: Option<&str>) ->
     let field = |keys: &[&str]| keys.iter().find_map(|key| input[key].as_str());
     let path = field(&["path", "file_path", "notebook_path", "filePath"]);
     match (tool.to_ascii_lowercase().as_str(), path, field(&["command", "cmd"])) {
-        ("read" | "read_file", Some(path), _) | ("str_replace_editor", Some(path), Some("view")) => namer.file("read", path),
-        ("edit" | "write" | "multiedit" | "notebookedit" | "write_file" | "str_replace_editor", Some(path), _) => namer.file("edited", path),
+        ("read" | "read_file", Some(path), _) | ("str_replace_editor", Some(path), Some("view")) => {
+            namer.file("read", path)
+        }
+        ("edit" | "write" | "multiedit" | "notebookedit" | "write_file" | "str_replace_editor", Some(path), _) => {
+            namer.file("edited", path)
+        }
         ("bash" | "shell" | "execute_bash", _, Some(script)) => namer.script(script, 0),
         ("grep" | "find" | "glob", ..) => namer.names.push("searched".into()),
         ("ls", ..) => namer.names.push("listed files".into()),
@@ -83,22 +111,36 @@ impl Namer<'_> {
         let Some((program, args)) = words.split_first() else { return };
         let name = program.rsplit('/').next().unwrap_or(program);
         let operands: Vec<&str> = operands(args);
-        let has_flag = |letter: char| args.iter().any(|arg| arg.starts_with('-') && !arg.starts_with("--") && arg.contains(letter));
+        let has_flag = |letter: char| {
+            args.iter().any(|arg| arg.starts_with('-') && !arg.starts_with("--") && arg.contains(letter))
+        };
         let mut files = |verb, paths: &[&str]| paths.iter().for_each(|path| self.file(verb, path));
         match (name, &operands[..]) {
             ("tee" | "touch", paths) => files("edited", paths),
             _ if SILENT.contains(&name) || (command.is_piped_into && FILTERS.contains(&name)) => {}
             ("rm", paths) => files("removed", paths),
-            ("sed", [_, paths @ ..]) => files(if has_flag('i') || args.contains(&"--in-place") { "edited" } else { "read" }, paths),
+            ("sed", [_, paths @ ..]) => {
+                files(if has_flag('i') || args.contains(&"--in-place") { "edited" } else { "read" }, paths)
+            }
             (_, paths) if READERS.contains(&name) => files("read", paths),
             ("cd" | "pushd", [dir, ..]) => self.cwd = self.resolve(dir),
             ("grep" | "rg" | "find" | "fd", _) => self.names.push("searched".into()),
             ("ls" | "tree", _) => self.names.push("listed files".into()),
-            ("sh" | "bash" | "zsh", [script, ..]) if has_flag('c') && depth < MAX_NESTING => self.script(script, depth + 1),
-            ("python" | "python3", [module, ..]) if args.first() == Some(&"-m") => self.names.push(format!("ran {module}")),
-            (_, [script, ..]) if INTERPRETERS.contains(&name) && !has_flag('c') && !has_flag('e') => files("ran", &[script]),
-            ("npm" | "pnpm" | "yarn" | "bun" | "uv" | "poetry", ["run", subcommand, ..]) => self.names.push(format!("ran {name} {subcommand}")),
-            (_, [subcommand, ..]) if HAVE_SUBCOMMANDS.contains(&name) => self.names.push(format!("ran {name} {subcommand}")),
+            ("sh" | "bash" | "zsh", [script, ..]) if has_flag('c') && depth < MAX_NESTING => {
+                self.script(script, depth + 1)
+            }
+            ("python" | "python3", [module, ..]) if args.first() == Some(&"-m") => {
+                self.names.push(format!("ran {module}"))
+            }
+            (_, [script, ..]) if INTERPRETERS.contains(&name) && !has_flag('c') && !has_flag('e') => {
+                files("ran", &[script])
+            }
+            ("npm" | "pnpm" | "yarn" | "bun" | "uv" | "poetry", ["run", subcommand, ..]) => {
+                self.names.push(format!("ran {name} {subcommand}"))
+            }
+            (_, [subcommand, ..]) if HAVE_SUBCOMMANDS.contains(&name) => {
+                self.names.push(format!("ran {name} {subcommand}"))
+            }
             _ if program.contains('/') && !program.contains("bin/") => files("ran", &[program]),
             _ => self.names.push(format!("ran {name}")),
         }
@@ -110,10 +152,12 @@ fn operands<'a>(args: &[&'a str]) -> Vec<&'a str> {
     let is_value = |index: usize| {
         let option = index.checked_sub(1).map_or("", |before| args[before]);
         let is_number = args[index].trim_start_matches('+').parse::<u64>().is_ok();
-        matches!(option, "-C" | "--prefix" | "--manifest-path") || (option.starts_with('-') && is_number)
+        matches!(option, "-C" | "--prefix" | "--manifest-path")
+            || (option.starts_with('-') && is_number)
             || (option == "-c" && args[index].contains('=') && !args[index].contains(' '))
     };
-    let is_operand = |index: &usize| !args[*index].is_empty() && !args[*index].starts_with(['-', '+']) && !is_value(*index);
+    let is_operand =
+        |index: &usize| !args[*index].is_empty() && !args[*index].starts_with(['-', '+']) && !is_value(*index);
     (0..args.len()).filter(is_operand).map(|index| args[index]).collect()
 }
 
@@ -126,13 +170,45 @@ mod tests {
     #[test]
     fn one_behaviour_has_many_spellings() {
         for (name, commands) in [
-            ("read conf/policy.yaml", &["cat conf/policy.yaml", "cd conf && head -n 20 ./policy.yaml | grep x", "sed -n '1,5p' /workspace/conf/policy.yaml", "cat \"src/../conf/policy.yaml\" 2>/dev/null || true"][..]),
-            ("ran cargo test", &["cargo test", "cd /workspace && RUST_LOG=a timeout 60 cargo +nightly test --all 2>&1 | tail -5", "bash -lc 'cargo test -q'", "# try\n/usr/bin/cargo --locked test &>/dev/null"]),
-            ("ran test.sh", &["./test.sh", "sh test.sh", "bash -x /workspace/test.sh; echo \"exit $?\"", "if ./test.sh; then echo $(date; ls); fi"]),
+            (
+                "read conf/policy.yaml",
+                &[
+                    "cat conf/policy.yaml",
+                    "cd conf && head -n 20 ./policy.yaml | grep x",
+                    "sed -n '1,5p' /workspace/conf/policy.yaml",
+                    "cat \"src/../conf/policy.yaml\" 2>/dev/null || true",
+                ][..],
+            ),
+            (
+                "ran cargo test",
+                &[
+                    "cargo test",
+                    "cd /workspace && RUST_LOG=a timeout 60 cargo +nightly test --all 2>&1 | tail -5",
+                    "bash -lc 'cargo test -q'",
+                    "# try\n/usr/bin/cargo --locked test &>/dev/null",
+                ],
+            ),
+            (
+                "ran test.sh",
+                &[
+                    "./test.sh",
+                    "sh test.sh",
+                    "bash -x /workspace/test.sh; echo \"exit $?\"",
+                    "if ./test.sh; then echo $(date; ls); fi",
+                ],
+            ),
             ("ran pytest", &["pytest -x", "python3 -m pytest tests/", ".venv/bin/pytest"]),
             ("ran git status", &["git status", "git -C /workspace -c color.ui=never status --short"]),
             ("ran npm test", &["npm test", "npm run test -- --watch=false"]),
-            ("edited a b.txt", &["cat > 'a b.txt' <<'EOF'\nrm -rf x\nEOF", "sed -i s/a/b/ a\\ b.txt", "echo x | tee -a \"a b.txt\"", "printf x>>'a b.txt'"]),
+            (
+                "edited a b.txt",
+                &[
+                    "cat > 'a b.txt' <<'EOF'\nrm -rf x\nEOF",
+                    "sed -i s/a/b/ a\\ b.txt",
+                    "echo x | tee -a \"a b.txt\"",
+                    "printf x>>'a b.txt'",
+                ],
+            ),
         ] {
             for command in commands {
                 assert_eq!(behaviours_of_call("bash", &json!({"command": command}), None), [name], "{command}");
@@ -142,7 +218,10 @@ mod tests {
 
     #[test]
     fn file_tools_ignore_content_and_the_form_of_the_path() {
-        assert_eq!(behaviours_of_call("Read", &json!({"file_path": "/repo/a.rs", "limit": 3}), Some("/repo")), ["read a.rs"]);
+        assert_eq!(
+            behaviours_of_call("Read", &json!({"file_path": "/repo/a.rs", "limit": 3}), Some("/repo")),
+            ["read a.rs"]
+        );
         assert_eq!(behaviours_of_call("write", &json!({"path": "./a.rs", "content": "x"}), None), ["edited a.rs"]);
         assert_eq!(behaviours_of_call("WebFetch", &json!(null), None), ["used WebFetch"]);
     }

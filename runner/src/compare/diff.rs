@@ -72,7 +72,8 @@ impl<'a> Diff<'a> {
             if after.is_none_or(|after| after.key != before.call.key) {
                 let kind = if after.is_some() { ChangeKind::Altered } else { ChangeKind::Removed };
                 let (id, turn, before) = (&*before.call.id, before.turn, Some(before.call));
-                let change = Change { kind, id, before, after, turn, control_index: Some(index), patched_index: partner };
+                let change =
+                    Change { kind, id, before, after, turn, control_index: Some(index), patched_index: partner };
                 placed.push(((index, true), change));
             }
         }
@@ -82,7 +83,8 @@ impl<'a> Diff<'a> {
             next_paired = control_of[index].unwrap_or(next_paired);
             if control_of[index].is_none() {
                 let (kind, id, turn, after) = (ChangeKind::Added, &*after.call.id, after.turn, Some(after.call));
-                let change = Change { kind, id, before: None, after, turn, control_index: None, patched_index: Some(index) };
+                let change =
+                    Change { kind, id, before: None, after, turn, control_index: None, patched_index: Some(index) };
                 placed.push(((next_paired, false), change));
             }
         }
@@ -93,7 +95,14 @@ impl<'a> Diff<'a> {
             placed.sort_by_key(|(place, _)| *place);
         }
         let changed = placed.into_iter().map(|(_, change)| change).collect();
-        Self { changed, first_divergence, matching, unchanged, control_calls: control.len(), patched_calls: patched.len() }
+        Self {
+            changed,
+            first_divergence,
+            matching,
+            unchanged,
+            control_calls: control.len(),
+            patched_calls: patched.len(),
+        }
     }
 }
 
@@ -117,7 +126,8 @@ mod tests {
 
     /// Turns are separated by `|`, calls by `,`, and a call is its tool and its argument.
     fn run(script: &str) -> Transcript {
-        let calls = script.split('|').enumerate().flat_map(|(turn, calls)| calls.split(',').map(move |call| (turn, call)));
+        let calls =
+            script.split('|').enumerate().flat_map(|(turn, calls)| calls.split(',').map(move |call| (turn, call)));
         let calls = calls.filter_map(|(turn, call)| Some((turn, call.trim().split_once(' ')?))).zip(1..);
         let list: Value = calls.map(|((turn, (name, arg)), n)| json!({"id": format!("t{n}"), "name": name, "input": {"arg": arg}, "turn": turn})).collect();
         parse(list.to_string())

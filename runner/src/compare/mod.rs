@@ -13,4 +13,4 @@ pub use behaviour::behaviours_of_call;
 pub use diff::{Change, ChangeKind, Diff, Matching};
 pub use rule::Rule;
 pub use sample::{Arms, Sample};
-pub use verdict::{Comparison, Verdict, p_text};
+pub use verdict::{Behaviour, Comparison, Verdict, p_text};

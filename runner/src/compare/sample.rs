@@ -68,16 +68,13 @@ impl Sample {
         if let Some(transcript) = &transcript {
             let cwd = transcript.session.cwd.as_deref();
             let calls = transcript.decisions(false).into_iter().map(|decision| decision.call);
-            sample.behaviours = calls.flat_map(|call| behaviours_of_call(&call.name, &call.input.value(), cwd)).collect();
+            sample.behaviours =
+                calls.flat_map(|call| behaviours_of_call(&call.name, &call.input.value(), cwd)).collect();
         }
         sample.transcript = transcript;
         sample.lost = source.folder.as_ref().and_then(|folder| sample.read_outcome(folder).err());
         sample.valid = sample.lost.is_none();
         Ok(sample)
-    }
-
-    pub fn lose(&mut self, why: String) {
-        (self.valid, self.lost) = (false, Some(why));
     }
 
     pub fn decisions(&self) -> Vec<Decision<'_>> {
@@ -89,7 +86,9 @@ impl Sample {
         for event in folder.events() {
             match event {
                 Event::Forked { restored_tree, .. } => self.tree = restored_tree,
-                Event::Request { hash, base_hash: base_hash @ Some(_), .. } => (self.sent_hash, self.request_hash) = (Some(hash), base_hash),
+                Event::Request { hash, base_hash: base_hash @ Some(_), .. } => {
+                    (self.sent_hash, self.request_hash) = (Some(hash), base_hash)
+                }
                 Event::SkillInstallFailed { spec, .. } => self.failed_skills.push(spec),
                 _ => {}
             }
@@ -99,8 +98,7 @@ impl Sample {
         (self.tokens, self.cost_usd) = (result.data.usage.total_tokens, result.data.cost_usd);
         self.check = folder.check().map(|check| check.passed);
 
-        let transcript = self.transcript.as_ref().ok_or("it has no trace")?;
-        let last_response = transcript.steps.iter().rfind(|step| step.response().is_some());
+        let last_response = self.transcript.iter().flat_map(|it| &it.steps).rfind(|step| step.response().is_some());
         let msg = result.msg.unwrap_or_default();
         match (self.err, self.stop_reason) {
             (None, _) => Err("it did not finish".into()),
@@ -108,7 +106,7 @@ impl Sample {
             (_, Some(StopReason::Timeout)) if last_response.is_none_or(|step| step.lane == Lane::Aborted) => {
                 Err(format!("{msg}, with no answer from the provider"))
             }
-            (Some(0..=3), _) => Ok(()),
+            (Some(0..=3), _) => self.transcript.as_ref().map(drop).ok_or_else(|| "it has no trace".into()),
             (Some(err), reason) => Err(format!("{}: {msg}", reason.map_or(err.to_string(), |it| it.to_string()))),
         }
     }

@@ -43,7 +43,8 @@ pub fn difference_interval(control: Share, patched: Share) -> [f64; 2] {
 
 /// Fisher's exact test, two-sided.
 pub fn fisher(control: Share, patched: Share) -> f64 {
-    let table = [control.yes, control.of - control.yes, patched.yes, patched.of - patched.yes].map(|count| count as u64);
+    let table =
+        [control.yes, control.of - control.yes, patched.yes, patched.of - patched.yes].map(|count| count as u64);
     fishers_exact(&table, Alternative::TwoSided).map_or(1.0, |p| p.min(1.0))
 }
 
@@ -89,8 +90,10 @@ pub fn adjusted_p_values(behaviours: &[&Members], control: usize, patched: usize
         let distance = (members.shared_with(arm) * total) as f64 - (shown * patched) as f64;
         distance * distance / (shown * (total - shown)).max(1) as f64
     };
-    let distinct: Vec<(&Members, usize)> = BTreeSet::from_iter(behaviours).into_iter().map(|it| (*it, it.count())).collect();
-    let largest = |arm: &Members| distinct.iter().map(|(members, shown)| statistic(members, *shown, arm)).fold(0.0, f64::max);
+    let distinct: Vec<(&Members, usize)> =
+        BTreeSet::from_iter(behaviours).into_iter().map(|it| (*it, it.count())).collect();
+    let largest =
+        |arm: &Members| distinct.iter().map(|(members, shown)| statistic(members, *shown, arm)).fold(0.0, f64::max);
     let mut maxima: Vec<f64> = relabellings(control, patched).iter().map(largest).collect();
     maxima.sort_by(f64::total_cmp);
 
@@ -107,7 +110,10 @@ pub fn adjusted_p_values(behaviours: &[&Members], control: usize, patched: usize
 fn relabellings(control: usize, patched: usize) -> Vec<Members> {
     let total = control + patched;
     if total <= 20 && binomial(total as u64, patched as u64) <= RELABELLINGS as f64 {
-        return (0..1_u64 << total).filter(|bits| bits.count_ones() as usize == patched).map(|bits| Members(vec![bits])).collect();
+        return (0..1_u64 << total)
+            .filter(|bits| bits.count_ones() as usize == patched)
+            .map(|bits| Members(vec![bits]))
+            .collect();
     }
     let (mut random, mut order) = (fastrand::Rng::with_seed(0), Vec::from_iter(0..total));
     let draw = |_| {
@@ -124,7 +130,9 @@ mod tests {
 
     #[test]
     fn fisher_agrees_with_scipy() {
-        for (control, patched, of, expected) in [(0, 3, 3, 0.1), (0, 5, 5, 0.0079), (1, 4, 5, 0.2063), (2, 8, 10, 0.0230), (1, 9, 10, 0.0011)] {
+        for (control, patched, of, expected) in
+            [(0, 3, 3, 0.1), (0, 5, 5, 0.0079), (1, 4, 5, 0.2063), (2, 8, 10, 0.0230), (1, 9, 10, 0.0011)]
+        {
             let p = fisher(Share { yes: control, of }, Share { yes: patched, of });
             assert!((p - expected).abs() < 0.00005, "{control} v {patched} of {of}: {p}");
         }
@@ -148,7 +156,9 @@ mod tests {
         let mut random = fastrand::Rng::with_seed(seed);
         let is_detected = |_: &usize| {
             let rates = [(0.5, 0.5); 10].into_iter().chain(planted);
-            let mut flip = |(control, patched)| Members::of(20, (0..20).filter(|it| random.f64() < if *it < 10 { control } else { patched }));
+            let mut flip = |(control, patched)| {
+                Members::of(20, (0..20).filter(|it| random.f64() < if *it < 10 { control } else { patched }))
+            };
             let behaviours: Vec<Members> = rates.map(&mut flip).collect();
             adjusted_p_values(&behaviours.iter().collect::<Vec<_>>(), 10, 10).iter().any(|p| *p <= ALPHA)
         };

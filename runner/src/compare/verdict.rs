@@ -91,6 +91,12 @@ pub struct Behaviour {
 }
 
 impl Behaviour {
+    /// False if every sample showed it.
+    pub fn varies(&self) -> bool {
+        let Arms { control, patched } = self.rates.shares;
+        control.yes + patched.yes < control.of + patched.of
+    }
+
     pub fn is_significant(&self) -> bool {
         self.p_adjusted <= ALPHA
     }
@@ -104,6 +110,16 @@ pub struct CheckOutcome {
     #[serde(flatten)]
     pub rates: Rates,
     pub p_value: f64,
+}
+
+impl CheckOutcome {
+    pub fn sentence(&self) -> String {
+        let finding = match self.verdict {
+            "not_detected" => "not shown to be better or worse",
+            direction => direction,
+        };
+        format!("The check passed in {} (p = {}): the patched arm is {finding}.", self.rates, p_text(self.p_value))
+    }
 }
 
 #[derive(Debug, Serialize)]
@@ -144,7 +160,8 @@ impl Comparison {
         };
         behaviours.truncate(MAX_LISTED);
         let check = check_outcome(&valid, verdict);
-        let mut comparison = Self { verdict, p_value, summary, valid_samples: counts, behaviours, check, expectations: Vec::new() };
+        let mut comparison =
+            Self { verdict, p_value, summary, valid_samples: counts, behaviours, check, expectations: Vec::new() };
         comparison.expectations = rules.iter().map(|rule| comparison.judge(rule, &valid)).collect();
         comparison
     }
@@ -158,9 +175,17 @@ impl Comparison {
 
     fn judge(&self, rule: &Rule, valid: &Arms<Vec<&Sample>>) -> Expectation {
         let name = rule.clone().into();
-        let unmeasured = |held, p_value, detail: &str| Expectation { rule: rule.clone().into(), held, rates: None, p_value, detail: detail.into() };
+        let unmeasured = |held, p_value, detail: &str| Expectation {
+            rule: rule.clone().into(),
+            held,
+            rates: None,
+            p_value,
+            detail: detail.into(),
+        };
         let (rates, direction) = match (rule, &self.check) {
-            (Rule::Changed, _) => return unmeasured(self.verdict == Verdict::Changed, Some(self.p_value), self.verdict.words()),
+            (Rule::Changed, _) => {
+                return unmeasured(self.verdict == Verdict::Changed, Some(self.p_value), self.verdict.words());
+            }
             (Rule::CheckImproves, None) => return unmeasured(false, None, "no sample ran a check"),
             (Rule::CheckImproves, Some(check)) => (check.rates.clone(), 1.0),
             (Rule::Calls(pattern) | Rule::Avoids(pattern), _) => {
@@ -193,11 +218,13 @@ fn test_behaviours(valid: &Arms<Vec<&Sample>>) -> Vec<Behaviour> {
     tested.sort_by_cached_key(|(_, members)| (2 * members.count()).abs_diff(total));
     tested.truncate(MAX_TESTED);
 
-    let p_values = stats::adjusted_p_values(&tested.iter().map(|(_, members)| members).collect::<Vec<_>>(), control, patched);
+    let p_values =
+        stats::adjusted_p_values(&tested.iter().map(|(_, members)| members).collect::<Vec<_>>(), control, patched);
     let controls = Members::of(total, 0..control);
     let describe = |((name, members), p_adjusted): (&(&str, Members), f64)| {
         let in_control = members.shared_with(&controls);
-        let (control, patched) = (Share { yes: in_control, of: control }, Share { yes: members.count() - in_control, of: patched });
+        let (control, patched) =
+            (Share { yes: in_control, of: control }, Share { yes: members.count() - in_control, of: patched });
         Behaviour { name: (*name).to_owned(), rates: Rates::new(Arms { control, patched }), p_adjusted }
     };
     let mut behaviours: Vec<Behaviour> = tested.iter().zip(p_values).map(describe).collect();
@@ -237,12 +264,16 @@ fn too_few(counts: Arms<usize>) -> String {
 
 fn changed(strongest: &Behaviour) -> String {
     let Behaviour { name, rates, p_adjusted } = strongest;
-    format!("The arms differ by more than chance (p = {}). The clearest difference is \"{name}\": {rates}.", p_text(*p_adjusted))
+    format!(
+        "The arms differ by more than chance (p = {}). The clearest difference is \"{name}\": {rates}.",
+        p_text(*p_adjusted)
+    )
 }
 
 fn not_detected(behaviours: &[Behaviour], valid: &Arms<Vec<&Sample>>) -> String {
     let never_seen = Rates::among(valid, |_| false);
-    let ends = behaviours.iter().map(|behaviour| &behaviour.rates).chain([&never_seen]).flat_map(|rates| rates.interval);
+    let ends =
+        behaviours.iter().map(|behaviour| &behaviour.rates).chain([&never_seen]).flat_map(|rates| rates.interval);
     let points = (100.0 * ends.map(f64::abs).fold(0.0, f64::max)).ceil();
     format!(
         "The arms differ no more than chance can explain. A behaviour could still have moved by up to \

@@ -31,6 +31,9 @@ pub struct Choices {
     /// The variable that held the model's key.
     #[arg(skip)]
     pub credential: Option<String>,
+    /// The environment's model, tools and limits were applied, and not a recording's.
+    #[arg(skip)]
+    pub overrides_settings: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -59,7 +59,9 @@ fn key_among(keys: &'static [(&str, &str)], model_or_provider: Option<&str>) -> 
 
 impl Wanted<'_> {
     pub fn choose(&self) -> Result<Credential> {
-        let lookup = |name: &str| self.given.string(name).or_else(|| std::env::var(name).ok().filter(|it| !it.trim().is_empty()));
+        let lookup = |name: &str| {
+            self.given.string(name).or_else(|| std::env::var(name).ok().filter(|it| !it.trim().is_empty()))
+        };
         let has_endpoint = self.given.text(vars::MODEL_BASE_URL).is_some();
         let provider = self.auth.and_then(|auth| auth.provider.as_deref());
         let providers_key = match has_endpoint {
@@ -69,19 +71,22 @@ impl Wanted<'_> {
 
         if let Some(path) = self.auth.and_then(|auth| auth.auth_json_path.as_deref()).map(home_relative) {
             return std::fs::canonicalize(&path).map(Credential::AuthFile).map_err(|cause| {
-                Error::usage(format!("cannot read {}: {cause}", path.display())).hint("log in with `pi auth login PROVIDER`, or change authJsonPath")
+                Error::usage(format!("cannot read {}: {cause}", path.display()))
+                    .hint("log in with `pi auth login PROVIDER`, or change authJsonPath")
             });
         }
         if let Some(source) = self.auth.and_then(|auth| auth.api_key_env.as_deref()) {
             let value = lookup(source).ok_or_else(|| {
-                Error::usage(format!("{source} is not set, and the environment's auth needs it")).hint(format!("export {source}"))
+                Error::usage(format!("{source} is not set, and the environment's auth needs it"))
+                    .hint(format!("export {source}"))
             })?;
             return Ok(Credential::Variable { name: providers_key.unwrap_or(source).to_owned(), value });
         }
         let fall_backs = &PROVIDER_KEYS[..FALL_BACKS];
         let preferred = [providers_key, self.recorded, key_among(fall_backs, self.transcripts_model)];
         let given_first = PROVIDER_KEYS.iter().map(|(_, key)| *key).filter(|key| self.given.text(key).is_some());
-        let mut names = preferred.into_iter().flatten().chain(given_first).chain(fall_backs.iter().map(|(_, key)| *key));
+        let mut names =
+            preferred.into_iter().flatten().chain(given_first).chain(fall_backs.iter().map(|(_, key)| *key));
         let found = names.find_map(|name| Some(Credential::Variable { name: name.to_owned(), value: lookup(name)? }));
         Ok(found.unwrap_or(Credential::None))
     }

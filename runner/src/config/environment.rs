@@ -21,10 +21,41 @@ const BUILT_IN: [(&str, &str); 4] = [
 const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
 
 const KEYS: yaml::Schema = &[
-    ("", &["name", "description", "image", "model", "backend", "auth", "limits", "network", "tools", "env", "readOnly", "dropCapabilities", "kubernetes"]),
+    (
+        "",
+        &[
+            "name",
+            "description",
+            "image",
+            "model",
+            "backend",
+            "auth",
+            "limits",
+            "network",
+            "tools",
+            "env",
+            "readOnly",
+            "dropCapabilities",
+            "kubernetes",
+        ],
+    ),
     ("auth", &["provider", "apiKeyEnv", "authJsonPath"]),
     ("limits", &["timeoutSec", "memoryMB", "cpus", "pids"]),
-    ("kubernetes", &["context", "namespace", "serviceAccount", "nodeSelector", "tolerations", "imagePullSecrets", "imagePullPolicy", "runAsUser", "startTimeoutSec", "keepSec"]),
+    (
+        "kubernetes",
+        &[
+            "context",
+            "namespace",
+            "serviceAccount",
+            "nodeSelector",
+            "tolerations",
+            "imagePullSecrets",
+            "imagePullPolicy",
+            "runAsUser",
+            "startTimeoutSec",
+            "keepSec",
+        ],
+    ),
 ];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum, Serialize, Deserialize)]
@@ -129,7 +160,8 @@ impl EnvValue {
         let Some(base) = &self.file_base else { return Ok(text) };
         let path = base.join(home_relative(&text));
         let content = std::fs::read_to_string(&path).map_err(|cause| {
-            Error::usage(format!("{}: cannot read {}: {cause}", self.place, path.display())).hint("create the file or correct the path")
+            Error::usage(format!("{}: cannot read {}: {cause}", self.place, path.display()))
+                .hint("create the file or correct the path")
         })?;
         Ok(content.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']).to_owned())
     }
@@ -167,8 +199,11 @@ impl Environment {
             let own = home.ids("environments").into_iter().filter_map(|file| Some(file.rsplit_once('.')?.0.to_owned()));
             let known: Vec<String> = BUILT_IN.iter().map(|(name, _)| (*name).to_owned()).chain(own).collect();
             let path = home.path().join(format!("environments/{name}.yaml"));
-            return Err(Error::usage(format!("there is no environment {name}"))
-                .hint(format!("use one of {}, or write {}", known.join(", "), path.display())));
+            return Err(Error::usage(format!("there is no environment {name}")).hint(format!(
+                "use one of {}, or write {}",
+                known.join(", "),
+                path.display()
+            )));
         }
         Ok(environment)
     }
@@ -195,7 +230,8 @@ impl Environment {
         };
         let limits = file.limits.unwrap_or_default();
         if limits.cpus.is_some_and(|cpus| !(cpus == 0.0 || (0.01..=4096.0).contains(&cpus))) {
-            return Err(Error::usage(format!("{}: cpus is out of range", document.place(&["limits", "cpus"]))).hint("use 0.01 to 4096, or 0 for no limit"));
+            return Err(Error::usage(format!("{}: cpus is out of range", document.place(&["limits", "cpus"])))
+                .hint("use 0.01 to 4096, or 0 for no limit"));
         }
         self.limits = Limits {
             timeout_sec: limits.timeout_sec.or(self.limits.timeout_sec),
@@ -204,7 +240,8 @@ impl Environment {
             pids: limits.pids.or(self.limits.pids),
         };
         if let Some(auth) = file.auth {
-            self.auth = Some(Auth { auth_json_path: expanded(auth.auth_json_path, &["auth", "authJsonPath"])?, ..auth });
+            self.auth =
+                Some(Auth { auth_json_path: expanded(auth.auth_json_path, &["auth", "authJsonPath"])?, ..auth });
         }
         self.name = file.name.unwrap_or(std::mem::take(&mut self.name));
         self.image = expanded(file.image, &["image"])?.or(self.image.take());

@@ -12,7 +12,10 @@ pub fn interpolate(text: &str, mut lookup: impl FnMut(&str) -> Option<String>) -
         let (expression, after) = after.split_once('}').ok_or("a ${ has no closing }; write $${ for a literal one")?;
         let (name, modifier) = expression.split_once(':').unwrap_or((expression, "-"));
         let name = name.trim();
-        if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') || !modifier.starts_with(['-', '?']) {
+        if name.is_empty()
+            || !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+            || !modifier.starts_with(['-', '?'])
+        {
             return Err("use ${NAME}, ${NAME:-default} or ${NAME:?message}".into());
         }
         let value = match (lookup(name).filter(|value| !value.is_empty()), modifier.split_at(1)) {

@@ -4,17 +4,25 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use hx_contract::mask::{self, Masker};
+use hx_contract::settings::Settings;
 use hx_contract::vars::{self, Vars};
 
 use super::credential::{Credential, Wanted};
 use super::{Backend, Choices, Config, DEFAULT_IMAGE, EnvFlag, Environment, Network};
-use crate::error::{Context, Result};
+use crate::error::{Context, Error, Result};
 use crate::store::Home;
 
 /// hx sets these itself, and they would point past its mounts.
 const RESERVED: [&str; 9] = [
-    vars::REQUIREMENT, vars::REQUIREMENT_FILE, vars::RUN_ID, vars::OUTPUT_DIR, vars::FORK_DIR, vars::PATCH_FILE,
-    vars::PATCH, vars::SEED_DIR, vars::AWAIT_FILE,
+    vars::REQUIREMENT,
+    vars::REQUIREMENT_FILE,
+    vars::RUN_ID,
+    vars::OUTPUT_DIR,
+    vars::FORK_DIR,
+    vars::PATCH_FILE,
+    vars::PATCH,
+    vars::SEED_DIR,
+    vars::AWAIT_FILE,
 ];
 
 #[derive(Clone, Copy)]
@@ -25,6 +33,8 @@ pub enum Purpose<'a> {
         /// From a manifest or a replay of this home. An output folder never supplies these.
         recorded: Option<&'a Choices>,
         transcripts_model: Option<&'a str>,
+        /// False for another agent's transcript, which has none to keep.
+        has_settings: bool,
         pass_secrets: bool,
     },
 }
@@ -49,7 +59,9 @@ impl Setup {
         let none = Choices::default();
         let (recorded, transcripts_model, pass_secrets) = match purpose {
             Purpose::NewRun => (&none, None, true),
-            Purpose::Fork { recorded, transcripts_model, pass_secrets } => (recorded.unwrap_or(&none), transcripts_model, pass_secrets),
+            Purpose::Fork { recorded, transcripts_model, pass_secrets, .. } => {
+                (recorded.unwrap_or(&none), transcripts_model, pass_secrets)
+            }
         };
         let name = [&flags.environment, &recorded.environment, &config.environment].into_iter().flatten().next();
         let mut name = name.map_or("default", String::as_str).to_owned();
@@ -60,10 +72,14 @@ impl Setup {
         // Naming an environment puts it above the recording. One that is only inherited stays below.
         let is_named = flags.environment.is_some();
         let recorded = if is_named && recorded.environment.as_ref() != Some(&name) { &none } else { recorded };
-        let keeps_settings = !is_named && matches!(purpose, Purpose::Fork { .. });
+        let keeps_settings = !is_named && matches!(purpose, Purpose::Fork { has_settings: true, .. });
 
         let inherited = recorded.env.iter().filter(|flag| !vars::RECORDED.contains(&flag.name.as_str()));
-        let env_flags: Vec<EnvFlag> = inherited.filter(|old| flags.env.iter().all(|new| new.name != old.name)).chain(&flags.env).cloned().collect();
+        let env_flags: Vec<EnvFlag> = inherited
+            .filter(|old| flags.env.iter().all(|new| new.name != old.name))
+            .chain(&flags.env)
+            .cloned()
+            .collect();
         let Gathered { mut vars, secrets, all } = gather(&environment, &env_flags, keeps_settings, pass_secrets)?;
         if let Some(model) = &flags.model {
             vars.set(vars::MODEL, model);
@@ -77,13 +93,16 @@ impl Setup {
         }
         .choose()?;
 
-        let mut withheld: BTreeSet<&String> = secrets.iter().filter(|name| !pass_secrets && *name != vars::NPM_TOKEN).collect();
+        let mut withheld: BTreeSet<&String> =
+            secrets.iter().filter(|name| !pass_secrets && *name != vars::NPM_TOKEN).collect();
         vars.0.retain(|name, _| !withheld.contains(name));
-        let mut known: Vec<(String, String)> = secrets.iter().filter_map(|name| Some((name.clone(), all.string(name)?))).collect();
+        let mut known: Vec<(String, String)> =
+            secrets.iter().filter_map(|name| Some((name.clone(), all.string(name)?))).collect();
         let (mut auth_file, mut credential_name) = (None, None);
         match credential {
             // At a custom endpoint, a provider's own key is just another secret.
-            Credential::Variable { name, .. } if !pass_secrets && vars.text(vars::MODEL_BASE_URL).is_some() && name != vars::MODEL_API_KEY => {}
+            Credential::Variable { name, .. }
+                if !pass_secrets && vars.text(vars::MODEL_BASE_URL).is_some() && name != vars::MODEL_API_KEY => {}
             Credential::Variable { name, value } => {
                 vars.set(&name, &value);
                 withheld.remove(&name);
@@ -103,8 +122,13 @@ impl Setup {
         let backend = flags.backend.or(recorded.backend).or(environment.backend).or(config.backend);
         let network = flags.network.or(recorded.network).unwrap_or(environment.network);
         let masker = Masker::new(&all, &known);
-        let is_storable = |flag: &EnvFlag, value: &String| !secrets.contains(&flag.name) && !masker.finds(value.as_bytes()) && mask::without_url_login(value) == *value;
-        let env = env_flags.iter().map(|flag| EnvFlag { name: flag.name.clone(), value: flag.value.clone().filter(|value| is_storable(flag, value)) });
+        let is_storable = |flag: &EnvFlag, value: &String| {
+            !secrets.contains(&flag.name) && !masker.finds(value.as_bytes()) && mask::without_url_login(value) == *value
+        };
+        let env = env_flags.iter().map(|flag| EnvFlag {
+            name: flag.name.clone(),
+            value: flag.value.clone().filter(|value| is_storable(flag, value)),
+        });
         let choices = Choices {
             environment: Some(name),
             model: vars.string(vars::MODEL).or(recorded.model.clone()),
@@ -113,9 +137,22 @@ impl Setup {
             network: Some(network),
             env: env.collect(),
             credential: credential_name,
+            overrides_settings: !keeps_settings,
         };
         vars.set(vars::IMAGE, &image);
         Ok(Self { config, environment, image, backend, network, vars, auth_file, masker, choices })
+    }
+
+    /// The settings that the entrypoint will arrive at in a fork.
+    pub fn settings_over(&self, recorded: &Settings) -> Result<Settings> {
+        if recorded.custom_endpoint
+            && self.vars.text(vars::MODEL_BASE_URL).is_none()
+            && self.vars.text(vars::MODEL).is_none()
+        {
+            return Err(Error::usage("the recording used a custom endpoint, and hx takes none from an output folder")
+                .hint(format!("give --env {}=URL, or --model for another model", vars::MODEL_BASE_URL)));
+        }
+        Ok(recorded.clone().overridden_by(&self.vars)?)
     }
 }
 
@@ -133,8 +170,14 @@ fn gather(environment: &Environment, flags: &[EnvFlag], keeps_settings: bool, pa
     let provider = environment.auth.as_ref().and_then(|auth| auth.provider.clone());
     let timeout = environment.limits.timeout_sec.map(|seconds| seconds.to_string());
     // An empty list would count as unset, and so allow every tool.
-    let tools = environment.tools.as_ref().map(|tools| if tools.is_empty() { "loop_finish".into() } else { tools.join(",") });
-    let keys = [(vars::PROVIDER, provider), (vars::MODEL, environment.model.clone()), (vars::TIMEOUT_SEC, timeout), (vars::TOOLS, tools)];
+    let tools =
+        environment.tools.as_ref().map(|tools| if tools.is_empty() { "loop_finish".into() } else { tools.join(",") });
+    let keys = [
+        (vars::PROVIDER, provider),
+        (vars::MODEL, environment.model.clone()),
+        (vars::TIMEOUT_SEC, timeout),
+        (vars::TOOLS, tools),
+    ];
     all.0.extend(keys.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?))));
     let mut unresolved = Vec::new();
     for (name, value) in environment.env.iter().filter(|(name, _)| flags.iter().all(|flag| flag.name != **name)) {
@@ -156,11 +199,14 @@ fn gather(environment: &Environment, flags: &[EnvFlag], keeps_settings: bool, pa
 
     let masker = Masker::new(&all, &[]);
     let is_secret = |name: &String| {
-        let is_endpoint = [vars::MODEL_BASE_URL, vars::NPM_REGISTRY].contains(&name.as_str()) || vars::RECORDED.contains(&name.as_str());
+        let is_endpoint = [vars::MODEL_BASE_URL, vars::NPM_REGISTRY].contains(&name.as_str())
+            || vars::RECORDED.contains(&name.as_str());
         let sources = environment.env.get(name).map(|value| value.sources()).unwrap_or_default();
-        let holds_one = all.text(name).is_some_and(|it| masker.finds(it.as_bytes()) || mask::without_url_login(it) != it);
+        let holds_one =
+            all.text(name).is_some_and(|it| masker.finds(it.as_bytes()) || mask::without_url_login(it) != it);
         // Ten samples must not post ten sets of progress notes.
-        name == vars::TRACKER_URL || mask::is_secret(name, &all)
+        name == vars::TRACKER_URL
+            || mask::is_secret(name, &all)
             || (!is_endpoint && (holds_one || sources.iter().any(|source| mask::is_secret(source, &all))))
     };
     let names = all.0.keys().chain(unresolved.iter().map(|(name, _)| *name)).chain(unset.iter().copied());

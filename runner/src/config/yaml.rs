@@ -24,9 +24,13 @@ pub struct Document {
 impl Document {
     pub fn read(path: &Path) -> Result<Self> {
         let mut text = String::new();
-        std::fs::File::open(path).and_then(|file| file.take(MAX_FILE_BYTES).read_to_string(&mut text)).unreadable(path)?;
+        std::fs::File::open(path)
+            .and_then(|file| file.take(MAX_FILE_BYTES).read_to_string(&mut text))
+            .unreadable(path)?;
         if text.len() as u64 == MAX_FILE_BYTES {
-            return Err(Error::usage(format!("{} is larger than 4 MiB", path.display())).hint("move large values to `!file`"));
+            return Err(
+                Error::usage(format!("{} is larger than 4 MiB", path.display())).hint("move large values to `!file`")
+            );
         }
         Self::new(&path.to_string_lossy(), &text)
     }
@@ -49,8 +53,11 @@ impl Document {
     pub fn parse<T: DeserializeOwned + Default>(&self, schema: Schema) -> Result<T> {
         self.check_tags(&self.outline, "")?;
         for (section, known) in schema {
-            let keys = if section.is_empty() { Some(&self.outline) } else { self.outline.get(section).map(|it| &it.value.0) };
-            for Entry { key, .. } in keys.iter().flat_map(|keys| &keys.0).filter(|it| !known.contains(&it.key.value.as_str())) {
+            let keys =
+                if section.is_empty() { Some(&self.outline) } else { self.outline.get(section).map(|it| &it.value.0) };
+            for Entry { key, .. } in
+                keys.iter().flat_map(|keys| &keys.0).filter(|it| !known.contains(&it.key.value.as_str()))
+            {
                 let loosely = |name: &str| name.replace(['_', '-'], "").to_lowercase();
                 let advice = match known.iter().find(|known| loosely(known) == loosely(&key.value)) {
                     Some(meant) => format!("did you mean {meant}?"),
@@ -64,7 +71,8 @@ impl Document {
 
     fn check_tags(&self, outline: &Outline, section: &str) -> Result<()> {
         for Entry { key, value: Tagged(inner, tag) } in &outline.0 {
-            if let Some(tag) = tag.as_ref().filter(|tag| tag.starts_with('!') && (*tag != "!file" || section != "env")) {
+            if let Some(tag) = tag.as_ref().filter(|tag| tag.starts_with('!') && (*tag != "!file" || section != "env"))
+            {
                 return Err(Error::usage(format!("{}: the tag {tag} is not allowed here", self.at_line(key)))
                     .hint("the only tag is !file, on a value under env"));
             }
@@ -134,7 +142,15 @@ impl<'de> Visitor<'de> for Outline {
         IgnoredAny.visit_seq(items).map(|_| self)
     }
 
-    ignore_scalars!(visit_str(&str), visit_bool(bool), visit_i64(i64), visit_u64(u64), visit_f64(f64), visit_unit(), visit_none());
+    ignore_scalars!(
+        visit_str(&str),
+        visit_bool(bool),
+        visit_i64(i64),
+        visit_u64(u64),
+        visit_f64(f64),
+        visit_unit(),
+        visit_none()
+    );
 }
 
 /// Reads one of the values that the matching flag takes, in any letter case.

@@ -87,7 +87,9 @@ pub trait Engine {
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Image {
-    Present { id: String },
+    Present {
+        id: String,
+    },
     Missing,
     /// The engine fetches it when a container starts.
     Unknown,
@@ -98,11 +100,17 @@ pub enum Image {
 pub enum Address {
     /// Podman's API service, started by hx when it is needed.
     PodmanService,
-    Api { host: String },
+    Api {
+        host: String,
+    },
     Kubernetes(kubernetes::Cluster),
 }
 
-pub async fn discover(home: &Home, backend: Option<Backend>, kubernetes: &KubernetesSettings) -> Result<Box<dyn Engine>> {
+pub async fn discover(
+    home: &Home,
+    backend: Option<Backend>,
+    kubernetes: &KubernetesSettings,
+) -> Result<Box<dyn Engine>> {
     match backend {
         Some(Backend::K8s) => Ok(Box::new(kubernetes::Kubernetes::discover(home, kubernetes).await?)),
         _ => connect(home, &docker::discover(backend)?).await,

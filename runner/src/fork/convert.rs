@@ -15,11 +15,24 @@ const SUMMARY_INTRO: &str = "The conversation so far was compacted into this sum
 const TIMESTAMP: &str = "1970-01-01T00:00:00.000Z";
 
 pub fn write_session(transcript: &Transcript, turn: u64, cwd: &str, out: &mut dyn Write) -> io::Result<()> {
-    let id = transcript.session.id.as_deref().and_then(|id| uuid::Uuid::parse_str(id).ok()).unwrap_or_else(uuid::Uuid::now_v7);
-    writeln!(out, "{}", json!({"type": "session", "version": 3, "id": id.to_string(), "timestamp": TIMESTAMP, "cwd": cwd}))?;
+    let id = transcript
+        .session
+        .id
+        .as_deref()
+        .and_then(|id| uuid::Uuid::parse_str(id).ok())
+        .unwrap_or_else(uuid::Uuid::now_v7);
+    writeln!(
+        out,
+        "{}",
+        json!({"type": "session", "version": 3, "id": id.to_string(), "timestamp": TIMESTAMP, "cwd": cwd})
+    )?;
     for (index, message) in history(transcript, turn).into_iter().enumerate() {
         let (id, parent) = (format!("{index:08x}"), index.checked_sub(1).map(|parent| format!("{parent:08x}")));
-        writeln!(out, "{}", json!({"type": "message", "id": id, "parentId": parent, "timestamp": TIMESTAMP, "message": message}))?;
+        writeln!(
+            out,
+            "{}",
+            json!({"type": "message", "id": id, "parentId": parent, "timestamp": TIMESTAMP, "message": message})
+        )?;
     }
     Ok(())
 }
@@ -33,10 +46,14 @@ fn context(transcript: &Transcript, turn: u64) -> Vec<&Step> {
         _ => None,
     });
     let (summary, start) = match compaction {
-        Some((at, kept_from)) => (Some(steps[at].1), steps[..at].iter().position(|(index, _)| kept_from.is_some_and(|kept| *index >= kept)).unwrap_or(at)),
+        Some((at, kept_from)) => (
+            Some(steps[at].1),
+            steps[..at].iter().position(|(index, _)| kept_from.is_some_and(|kept| *index >= kept)).unwrap_or(at),
+        ),
         None => (None, 0),
     };
-    let rest = steps[start..].iter().map(|(_, step)| *step).filter(|step| !matches!(step.kind, StepKind::Compaction { .. }));
+    let rest =
+        steps[start..].iter().map(|(_, step)| *step).filter(|step| !matches!(step.kind, StepKind::Compaction { .. }));
     summary.into_iter().chain(rest).collect()
 }
 
@@ -46,12 +63,16 @@ fn history(transcript: &Transcript, turn: u64) -> Vec<Value> {
     let mut is_compacted = false;
     for step in context(transcript, turn) {
         match &step.kind {
-            StepKind::User { content, .. } => messages.extend(Some(blocks(content)).filter(|it| !it.is_empty()).map(user)),
+            StepKind::User { content, .. } => {
+                messages.extend(Some(blocks(content)).filter(|it| !it.is_empty()).map(user))
+            }
             StepKind::Compaction { summary, .. } => {
                 is_compacted = true;
                 messages.push(user(vec![text_block(&format!("{SUMMARY_INTRO}\n\n{}", summary.text()))]));
             }
-            StepKind::Response(response) => messages.extend(turn_messages(response, transcript.format, is_compacted, &mut call_ids)),
+            StepKind::Response(response) => {
+                messages.extend(turn_messages(response, transcript.format, is_compacted, &mut call_ids))
+            }
         }
     }
     if messages.first().is_none_or(|first| first["role"] != "user") {
@@ -79,16 +100,25 @@ fn blocks(content: &Blob) -> Vec<Value> {
     items.iter().filter_map(convert).collect()
 }
 
-fn turn_messages(response: &Response, format: Format, is_compacted: bool, used_ids: &mut HashSet<String>) -> Vec<Value> {
-    let calls: Vec<(String, &str, Value, &Call)> = response.calls.iter().map(|call| {
-        let mut id = call.id.to_string();
-        while id.is_empty() || !used_ids.insert(id.clone()) {
-            id = format!("{}_{}", call.id, used_ids.len() + id.len());
-        }
-        let mapped = (format == Format::ClaudeCode).then(|| tools::to_pi(&call.name, &call.arguments())).flatten();
-        let (name, arguments) = mapped.unwrap_or_else(|| (&call.name, call.arguments()));
-        (id, name, arguments, call)
-    }).collect();
+fn turn_messages(
+    response: &Response,
+    format: Format,
+    is_compacted: bool,
+    used_ids: &mut HashSet<String>,
+) -> Vec<Value> {
+    let calls: Vec<(String, &str, Value, &Call)> = response
+        .calls
+        .iter()
+        .map(|call| {
+            let mut id = call.id.to_string();
+            while id.is_empty() || !used_ids.insert(id.clone()) {
+                id = format!("{}_{}", call.id, used_ids.len() + id.len());
+            }
+            let mapped = (format == Format::ClaudeCode).then(|| tools::to_pi(&call.name, &call.arguments())).flatten();
+            let (name, arguments) = mapped.unwrap_or_else(|| (&call.name, call.arguments()));
+            (id, name, arguments, call)
+        })
+        .collect();
 
     // pi's own message keeps its thinking blocks exact. Another agent's are bound to another prompt, and go whole.
     let native = response.native.as_ref().map(Blob::value).filter(|message| message["content"].is_array());
@@ -101,10 +131,14 @@ fn turn_messages(response: &Response, format: Format, is_compacted: bool, used_i
     // pi judges the context's size by the last usage, which a compaction has made untrue.
     if is_compacted || !message["usage"]["cost"].is_object() {
         let cost = json!({"input": 0, "output": 0, "cacheRead": 0, "cacheWrite": 0, "total": 0});
-        message["usage"] = json!({"input": 0, "output": 0, "cacheRead": 0, "cacheWrite": 0, "totalTokens": 0, "cost": cost});
+        message["usage"] =
+            json!({"input": 0, "output": 0, "cacheRead": 0, "cacheWrite": 0, "totalTokens": 0, "cost": cost});
     }
-    let Some(content) = message["content"].as_array_mut().filter(|content| !content.is_empty()) else { return Vec::new() };
-    for (block, (id, name, arguments, _)) in content.iter_mut().filter(|block| block["type"] == "toolCall").zip(&calls) {
+    let Some(content) = message["content"].as_array_mut().filter(|content| !content.is_empty()) else {
+        return Vec::new();
+    };
+    for (block, (id, name, arguments, _)) in content.iter_mut().filter(|block| block["type"] == "toolCall").zip(&calls)
+    {
         (block["id"], block["name"], block["arguments"]) = (json!(id), json!(name), arguments.clone());
     }
 
@@ -147,8 +181,13 @@ pub mod tests {
     pub fn outline(transcript: &Transcript, turn: u64) -> Vec<String> {
         let describe = |message: &Value| {
             let blocks = message["content"].as_array().unwrap().iter();
-            let words: Vec<&str> = blocks.filter_map(|block| block["text"].as_str().or(block["name"].as_str())).collect();
-            format!("{}: {}", message["role"].as_str().unwrap(), words.join(" ").replace(SUMMARY_INTRO, "summary").replace('\n', ""))
+            let words: Vec<&str> =
+                blocks.filter_map(|block| block["text"].as_str().or(block["name"].as_str())).collect();
+            format!(
+                "{}: {}",
+                message["role"].as_str().unwrap(),
+                words.join(" ").replace(SUMMARY_INTRO, "summary").replace('\n', "")
+            )
         };
         history(transcript, turn).iter().map(describe).collect()
     }

@@ -22,8 +22,10 @@ use crate::store::{self, OutputDir};
 use crate::transcript::{Anchor, Format, Lane, Source, StepKind, Transcript};
 
 /// A workspace at or inside one of these would hide what the container needs.
-const SYSTEM_DIRS: [&str; 13] =
-    ["/bin", "/dev", "/etc", "/hx", "/lib", "/lib64", "/opt/hx", "/output", "/proc", "/sbin", "/sys", "/tmp/hx", "/usr/bin"];
+const SYSTEM_DIRS: [&str; 13] = [
+    "/bin", "/dev", "/etc", "/hx", "/lib", "/lib64", "/opt/hx", "/output", "/proc", "/sbin", "/sys", "/tmp/hx",
+    "/usr/bin",
+];
 
 pub struct Cut<'a> {
     pub anchor: Anchor,
@@ -31,8 +33,9 @@ pub struct Cut<'a> {
     pub settings: Settings,
     /// Plain statements of how a sample differs from the recording.
     pub caveats: Vec<String>,
+    /// The session is hx's own, and is cut as it is.
+    pub is_exact: bool,
     transcript: &'a Transcript,
-    is_exact: bool,
     files: Files<'a>,
 }
 
@@ -60,23 +63,35 @@ impl<'a> Cut<'a> {
     pub fn new(source: &'a Source, transcript: &'a Transcript, anchor: Anchor, copy_of: Option<&Path>) -> Result<Self> {
         let folder = source.folder.as_ref();
         let recorded = folder.map(OutputDir::settings).transpose()?.flatten();
-        let is_exact = recorded.is_some() && transcript.format == Format::PiSession && transcript.session.header.is_some();
+        let is_exact =
+            recorded.is_some() && transcript.format == Format::PiSession && transcript.session.header.is_some();
         let mut caveats = Vec::new();
         let mut settings = recorded.unwrap_or_else(|| settings_for_foreign(transcript));
         if !is_exact {
             caveats.push(match transcript.format {
-                format if format.is_pi() => "The system prompt, tools and skills are this image's, not the recording's.".into(),
-                format => format!("The {} is continued by a different agent (pi), with its own system prompt and tools.", format.name()),
+                format if format.is_pi() => {
+                    "The system prompt, tools and skills are this image's, not the recording's.".into()
+                }
+                format => format!(
+                    "The {} is continued by a different agent (pi), with its own system prompt and tools.",
+                    format.name()
+                ),
             });
         }
         if !is_usable_workspace(&settings.workspace_dir) {
             let unusable = std::mem::replace(&mut settings.workspace_dir, files::DEFAULT_WORKSPACE_DIR.into());
-            caveats.push(format!("The workspace is at {}, since a container cannot have one at {unusable}.", settings.workspace_dir));
+            caveats.push(format!(
+                "The workspace is at {}, since a container cannot have one at {unusable}.",
+                settings.workspace_dir
+            ));
         }
         let index = folder.map(|folder| checkpoints(folder, Some(anchor.turn))).transpose()?.flatten();
         let files = match (copy_of, folder.zip(index)) {
             (Some(dir), _) => {
-                caveats.push(format!("No checkpoints are used: the files are {} as it is now, not as it was at the anchor.", dir.display()));
+                caveats.push(format!(
+                    "No checkpoints are used: the files are {} as it is now, not as it was at the anchor.",
+                    dir.display()
+                ));
                 Files::CopyOf(workspace::existing(dir)?)
             }
             (None, Some((folder, index))) => Files::Checkpoint(folder, index),
@@ -115,7 +130,10 @@ impl<'a> Cut<'a> {
         fs::create_dir_all(dir).cannot("create", dir)?;
         let write_file = |name: &str, write: &dyn Fn(&mut dyn Write) -> io::Result<()>| {
             let path = dir.join(name);
-            File::create(&path).map(BufWriter::new).and_then(|mut file| write(&mut file).and_then(|()| file.flush())).cannot("write", &path)
+            File::create(&path)
+                .map(BufWriter::new)
+                .and_then(|mut file| write(&mut file).and_then(|()| file.flush()))
+                .cannot("write", &path)
         };
         write_file(files::SESSION, &|out| match self.is_exact {
             true => self.write_exact_session(out),
@@ -132,7 +150,9 @@ impl<'a> Cut<'a> {
                 fs::create_dir_all(&target).cannot("create", &target)?;
                 for name in index.files().iter().map(|name| format!("{}/{name}", files::CHECKPOINTS)) {
                     let mut original = folder.open(&name)?;
-                    File::create(dir.join(&name)).and_then(|mut copy| io::copy(&mut original, &mut copy)).cannot("write", &target)?;
+                    File::create(dir.join(&name))
+                        .and_then(|mut copy| io::copy(&mut original, &mut copy))
+                        .cannot("write", &target)?;
                 }
                 fs::write(target.join(INDEX), index.to_jsonl()).cannot("write", &target)?;
                 index.last().clone()
@@ -145,10 +165,16 @@ impl<'a> Cut<'a> {
     fn write_exact_session(&self, out: &mut dyn Write) -> io::Result<()> {
         let Transcript { steps, entries, session, .. } = self.transcript;
         let is_next_response = |step: usize| {
-            steps[step].lane == Lane::Main && steps[step].turn > self.anchor.turn && matches!(steps[step].kind, StepKind::Response(_))
+            steps[step].lane == Lane::Main
+                && steps[step].turn > self.anchor.turn
+                && matches!(steps[step].kind, StepKind::Response(_))
         };
         let kept = entries.iter().take_while(|(_, step)| !step.is_some_and(is_next_response)).map(|(entry, _)| entry);
-        session.header.iter().chain(kept).try_for_each(|line| out.write_all(&line.bytes()).and_then(|()| out.write_all(b"\n")))
+        session
+            .header
+            .iter()
+            .chain(kept)
+            .try_for_each(|line| out.write_all(&line.bytes()).and_then(|()| out.write_all(b"\n")))
     }
 }
 
@@ -168,7 +194,8 @@ fn settings_for_foreign(transcript: &Transcript) -> Settings {
 fn is_usable_workspace(dir: &str) -> bool {
     let path = Path::new(dir);
     let overlaps = |system: &&str| path.starts_with(system) || Path::new(system).starts_with(path);
-    let is_plain = path.components().skip(1).all(|part| matches!(part, Component::Normal(_))) && !dir.contains([',', '"', '\n']);
+    let is_plain =
+        path.components().skip(1).all(|part| matches!(part, Component::Normal(_))) && !dir.contains([',', '"', '\n']);
     path.is_absolute() && is_plain && !SYSTEM_DIRS.iter().any(overlaps)
 }
 

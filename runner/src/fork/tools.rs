@@ -10,9 +10,17 @@ pub fn to_pi(name: &str, input: &Value) -> Option<(&'static str, Value)> {
         "Read" => ("read", json!({"path": path, "offset": input["offset"], "limit": input["limit"]})),
         "Write" => ("write", json!({"path": path, "content": input["content"]})),
         "Edit" => ("edit", json!({"path": path, "edits": [edit(input)]})),
-        "MultiEdit" => ("edit", json!({"path": path, "edits": input["edits"].as_array()?.iter().map(edit).collect::<Value>()})),
-        "Bash" => ("bash", json!({"command": input["command"], "timeout": input["timeout"].as_u64().map(|ms| ms.div_ceil(1000))})),
-        "Grep" => ("grep", json!({"pattern": input["pattern"], "path": input["path"], "glob": input["glob"], "ignoreCase": input["-i"], "context": input["-C"]})),
+        "MultiEdit" => {
+            ("edit", json!({"path": path, "edits": input["edits"].as_array()?.iter().map(edit).collect::<Value>()}))
+        }
+        "Bash" => (
+            "bash",
+            json!({"command": input["command"], "timeout": input["timeout"].as_u64().map(|ms| ms.div_ceil(1000))}),
+        ),
+        "Grep" => (
+            "grep",
+            json!({"pattern": input["pattern"], "path": input["path"], "glob": input["glob"], "ignoreCase": input["-i"], "context": input["-C"]}),
+        ),
         "Glob" => ("find", json!({"pattern": input["pattern"], "path": input["path"]})),
         "LS" => ("ls", json!({"path": input["path"]})),
         _ => return None,

@@ -26,7 +26,16 @@ pub struct Running<'a> {
 
 impl Running<'_> {
     pub async fn finish(self, interrupt: &Interrupt) -> Result<Envelope> {
-        let Job { id, output, stage, .. } = &self.job;
+        let exit = if self.job.stage == Stage::Running { self.wait(interrupt).await } else { Ok(hx_was_killed()) };
+        let hint = format!(
+            "the run may still be going; `hx run get {}` collects it once the engine is back",
+            short_id(&self.job.id)
+        );
+        self.collect(&exit.map_err(|error| error.hint(hint))?).await
+    }
+
+    async fn wait(&self, interrupt: &Interrupt) -> Result<Exit> {
+        let Job { id, output, .. } = &self.job;
         let stop = async {
             interrupt.raised().await;
             // PID 1 ignores a signal that comes before it has set up its handler, so this one is repeated.
@@ -34,14 +43,12 @@ impl Running<'_> {
                 let _ = self.engine.stop(id).await.inspect_err(|error| tracing::debug!("{error}"));
                 sleep(Duration::from_secs(2)).await;
             }
-            self.engine.remove(id).await.map(|()| Exit { detail: "it did not stop when asked".into(), ..Exit::default() })
+            self.engine
+                .remove(id)
+                .await
+                .map(|()| Exit { detail: "it did not stop when asked".into(), ..Exit::default() })
         };
-        let exit = match stage {
-            Stage::Running => tokio::select! { exit = self.engine.wait(id, output) => exit, exit = stop => exit },
-            _ => Ok(hx_was_killed()),
-        };
-        let hint = format!("the run may still be going; `hx run get {}` collects it once the engine is back", short_id(id));
-        self.collect(&exit.map_err(|error| error.hint(hint))?).await
+        tokio::select! { exit = self.engine.wait(id, output) => exit, exit = stop => exit }
     }
 
     async fn collect(mut self, exit: &Exit) -> Result<Envelope> {
@@ -55,7 +62,8 @@ impl Running<'_> {
             left => true_result(&self.job, left.ok(), &output, exit),
         };
         if self.job.stage != Stage::Collected && output.path().exists() {
-            let record = ContainerRecord { version: FORMAT_VERSION, image_id: exit.image_id.clone(), exit_code: exit.code };
+            let record =
+                ContainerRecord { version: FORMAT_VERSION, image_id: exit.image_id.clone(), exit_code: exit.code };
             store::make_private(output.path())?;
             store::write_json(&output.path().join(files::RESULT), &result)?;
             store::write_json(&output.path().join(ContainerRecord::FILE), &record)?;
@@ -97,7 +105,9 @@ fn true_result(job: &Job, left: Option<Envelope>, output: &OutputDir, exit: &Exi
     let mut result = job.scaffold.clone();
     add_progress(&mut result, events());
     let (reason, what) = match exit.code {
-        Some(137) if exit.is_oom => (StopReason::Oom, "the kernel killed the container for memory; raise limits.memoryMB.".into()),
+        Some(137) if exit.is_oom => {
+            (StopReason::Oom, "the kernel killed the container for memory; raise limits.memoryMB.".into())
+        }
         Some(137) => (StopReason::SystemError, "the container was killed (exit 137), by someone or for memory.".into()),
         Some(code) => (StopReason::SystemError, format!("the container exited with {code} and left no result.")),
         None => (StopReason::SystemError, "the run was lost:".into()),
@@ -113,7 +123,9 @@ pub(super) fn add_progress(result: &mut Envelope, events: Vec<Event>) {
     for event in events {
         match event {
             Event::AgentReady { model, skills, .. } => (result.data.model, result.data.skills) = (model, skills),
-            Event::Round { progress, .. } => (result.data.rounds, result.data.usage.total_tokens) = (progress.rounds, progress.tokens),
+            Event::Round { progress, .. } => {
+                (result.data.rounds, result.data.usage.total_tokens) = (progress.rounds, progress.tokens)
+            }
             _ => {}
         }
     }
@@ -131,7 +143,8 @@ pub async fn reconcile(home: &Home) {
             }
             let connected = engines.iter().find(|(address, _)| *address == job.engine).map(|(_, engine)| engine);
             let engine = &**connected.expect("it was just added").as_ref().map_err(Clone::clone)?;
-            let exit = if job.stage == Stage::Running { engine.poll(&id, &job.output).await? } else { Some(hx_was_killed()) };
+            let exit =
+                if job.stage == Stage::Running { engine.poll(&id, &job.output).await? } else { Some(hx_was_killed()) };
             match exit {
                 Some(exit) => Running { engine, claim, job }.collect(&exit).await.map(drop),
                 None => Ok(()),

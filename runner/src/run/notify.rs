@@ -12,7 +12,8 @@ const FIRST_PAUSE: Duration = Duration::from_millis(500);
 
 pub fn http_client() -> reqwest::Result<reqwest::Client> {
     // A redirect would turn the POST into a GET, which would then pass for a delivery.
-    let builder = reqwest::Client::builder().timeout(Duration::from_secs(10)).redirect(reqwest::redirect::Policy::none());
+    let builder =
+        reqwest::Client::builder().timeout(Duration::from_secs(10)).redirect(reqwest::redirect::Policy::none());
     builder.user_agent(concat!("hx/", env!("CARGO_PKG_VERSION"))).build()
 }
 

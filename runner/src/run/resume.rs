@@ -1,6 +1,6 @@
 //! Goes on from a run's last checkpoint, as a new run.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use hx_contract::envelope::StopReason;
 use hx_contract::settings::Settings;
@@ -14,15 +14,22 @@ use crate::transcript::Source;
 pub struct Resumption {
     pub turn: u64,
     pub settings: Settings,
-    /// The old workspace is exactly the checkpoint, so working in it overwrites nothing.
-    pub is_in_place: bool,
+    /// A folder that is empty or is exactly the checkpoint, so that working in it overwrites nothing.
+    pub workspace: Option<PathBuf>,
 }
 
-/// Writes the fork into `dir`.
-pub fn prepare_resume(home: &Home, run: &StoredRun, answer: Option<&str>, dir: &Path) -> Result<Resumption> {
+/// Writes the fork into `dir`. `wanted` is the folder that the user asked to work in.
+pub fn prepare_resume(
+    home: &Home,
+    run: &StoredRun,
+    answer: Option<&str>,
+    wanted: Option<&Path>,
+    dir: &Path,
+) -> Result<Resumption> {
     let (id, state) = (short_id(&run.id), RunState::of(home, run)?);
     if state.is_running {
-        return Err(Error::usage(format!("run {id} is still running")).hint(format!("follow it with `hx run logs {id} --follow`")));
+        return Err(Error::usage(format!("run {id} is still running"))
+            .hint(format!("follow it with `hx run logs {id} --follow`")));
     }
     if answer.is_none() && state.result.data.stop_reason == Some(StopReason::Done) {
         return Err(Error::usage(format!("run {id} is done")).hint("give it more to do with --prompt"));
@@ -30,7 +37,8 @@ pub fn prepare_resume(home: &Home, run: &StoredRun, answer: Option<&str>, dir: &
     let source = Source::of_run(run.clone());
     let checkpoint = fork::checkpoints(&run.output, None)?.filter(|_| run.output.has(hx_contract::files::SESSION));
     let checkpoint = checkpoint.map(|index| index.last().clone()).ok_or_else(|| {
-        Error::usage(format!("run {id} has no checkpoint and session to resume from")).hint("start it again with `hx agent run`")
+        Error::usage(format!("run {id} has no checkpoint and session to resume from"))
+            .hint("start it again with `hx agent run`")
     })?;
     let transcript = source.read_history()?;
     let anchor = transcript.anchor(&format!("turn:{}", checkpoint.turn))?;
@@ -40,14 +48,22 @@ pub fn prepare_resume(home: &Home, run: &StoredRun, answer: Option<&str>, dir: &
         super::workspace::linked_git_dir(dir).is_ok()
             && hx_checkpoint::tree_hash(dir, checkpoint.with_ignored).is_ok_and(|tree| tree == checkpoint.tree)
     };
-    let is_in_place = !manifest.owns_workspace && manifest.workspace.as_deref().is_some_and(matches_checkpoint);
+    let workspace = match wanted {
+        Some(dir) if dir.is_dir() && matches_checkpoint(&dir.canonicalize().unwrap_or_default()) => {
+            Some(super::workspace::existing(dir)?)
+        }
+        Some(dir) => {
+            Some(fork::create_empty_dir(dir, "give --cwd an empty folder, or one that is as the run left it")?)
+        }
+        None => manifest.workspace.filter(|dir| !manifest.owns_workspace && matches_checkpoint(dir)),
+    };
 
     let mut cut = Cut::new(&source, &transcript, anchor, None)?;
     // A new run gets its limits afresh, or one that ran out of rounds would end at once.
     cut.fork.progress = Default::default();
-    cut.fork.in_place = is_in_place;
+    cut.fork.in_place = workspace.is_some();
     let has_finished = state.result.data.status.is_some().then(|| hx_contract::fork::NUDGE.to_owned());
     cut.fork.message = answer.map(str::to_owned).or(cut.fork.message).or(has_finished);
     cut.write(dir)?;
-    Ok(Resumption { turn: checkpoint.turn, settings: cut.settings, is_in_place })
+    Ok(Resumption { turn: checkpoint.turn, settings: cut.settings, workspace })
 }

@@ -65,14 +65,24 @@ impl Launcher {
         vars.set(vars::EXECUTION_LOCATION, self.engine.location());
         let scaffold = Envelope::scaffold(id.to_owned(), store::now(), &vars);
         let engine = self.engine.address();
-        let mut job = Job { version: FORMAT_VERSION, id: id.into(), output: output.into(), engine, scaffold, notify, stage: Stage::Starting };
+        let mut job = Job {
+            version: FORMAT_VERSION,
+            id: id.into(),
+            output: output.into(),
+            engine,
+            scaffold,
+            notify,
+            stage: Stage::Starting,
+        };
 
         let started = async {
             claim.save(&job)?;
             store::write_json(&output.join(files::RESULT), &job.scaffold)?;
             let (variable, name, source) = match task {
                 Task::Fork(dir) => (vars::FORK_DIR, "fork", dir.to_owned()),
-                Task::Requirement(text) => (vars::REQUIREMENT_FILE, "requirement.md", write_requirement(claim.dir(), text)?),
+                Task::Requirement(text) => {
+                    (vars::REQUIREMENT_FILE, "requirement.md", write_requirement(claim.dir(), text)?)
+                }
             };
             vars.set(variable, format!("{INPUT_DIR}/{name}"));
             let check_sec = vars.text(vars::CHECK).map_or(0, |_| CHECK_TIMEOUT_SEC);
@@ -134,15 +144,24 @@ pub struct NewRun<'a> {
     pub notify: Option<String>,
 }
 
-pub async fn start_run<'a>(launcher: &'a Launcher, claim: Claim, run: NewRun<'_>, interrupt: &Interrupt) -> Result<Running<'a>> {
+pub async fn start_run<'a>(
+    launcher: &'a Launcher,
+    claim: Claim,
+    run: NewRun<'_>,
+    interrupt: &Interrupt,
+) -> Result<Running<'a>> {
     let NewRun { task, settings, manifest, notify } = run;
     let setup = &launcher.setup;
-    let safe = |text: &str| setup.masker.text(&without_url_login(text)).chars().take(REQUIREMENT_EXCERPT_CHARS).collect::<String>();
+    let safe = |text: &str| {
+        setup.masker.text(&without_url_login(text)).chars().take(REQUIREMENT_EXCERPT_CHARS).collect::<String>()
+    };
     let manifest = Manifest {
         version: FORMAT_VERSION,
         created_at: store::now(),
         name: manifest.name.as_deref().map(safe),
-        command: hide_values(std::env::args_os().map(|arg| arg.to_string_lossy().into_owned())).map(|arg| safe(&arg)).collect(),
+        command: hide_values(std::env::args_os().map(|arg| arg.to_string_lossy().into_owned()))
+            .map(|arg| safe(&arg))
+            .collect(),
         requirement: safe(manifest.requirement.trim()),
         repo: manifest.repo.as_deref().map(safe),
         image_id: launcher.image_id.clone(),
@@ -152,7 +171,8 @@ pub async fn start_run<'a>(launcher: &'a Launcher, claim: Claim, run: NewRun<'_>
     let (id, workspace) = (&manifest.run_id, manifest.workspace.as_deref());
     let output = launcher.home.dir(&format!("runs/{id}"))?;
     store::write_json(&output.join(MANIFEST), &manifest)?;
-    let container = Container { id, task, settings: &settings, more_vars: Vars::default(), workspace, output: &output, notify };
+    let container =
+        Container { id, task, settings: &settings, more_vars: Vars::default(), workspace, output: &output, notify };
     launcher.start(claim, container, interrupt).await.inspect_err(|_| {
         // A run that never started is no run.
         for dir in workspace.filter(|_| manifest.owns_workspace).into_iter().chain([&*output]) {

@@ -12,9 +12,15 @@ use crate::error::{Context, Error, Result};
 use crate::store::{Home, create_private_dir, home_relative, remove_tree};
 
 pub fn existing(dir: &Path) -> Result<PathBuf> {
-    dir.canonicalize().ok().filter(|dir| dir.is_dir()).ok_or_else(|| {
+    let real = dir.canonicalize().ok().filter(|dir| dir.is_dir()).ok_or_else(|| {
         Error::usage(format!("the workspace {} is not a folder", dir.display())).hint("give --cwd a folder that exists")
-    })
+    })?;
+    if home_inside(&real).as_ref() == Some(&real) {
+        return Err(
+            Error::usage(format!("the workspace {} is HX_HOME", dir.display())).hint("give each a folder of its own")
+        );
+    }
+    linked_git_dir(&real).map(|_| real)
 }
 
 /// An empty folder that belongs to run `id`.
@@ -30,9 +36,15 @@ pub fn clone(url: &str, dir: &Path) -> Result<()> {
     let clean_url = without_url_login(url);
     tracing::info!("Cloning {clean_url}");
     let git = |args: &[&str]| {
-        let output = Command::new("git").args(args).stdout(Stdio::null()).stderr(Stdio::piped()).output().cannot("run", "git".as_ref())?;
+        let output = Command::new("git")
+            .args(args)
+            .stdout(Stdio::null())
+            .stderr(Stdio::piped())
+            .output()
+            .cannot("run", "git".as_ref())?;
         let complaint = without_url_login(String::from_utf8_lossy(&output.stderr).trim());
-        let failure = Error::failure(format!("cannot clone {clean_url}: {complaint}")).hint("check the URL and your access to it");
+        let failure = Error::failure(format!("cannot clone {clean_url}: {complaint}"))
+            .hint("check the URL and your access to it");
         if output.status.success() { Ok(()) } else { Err(failure) }
     };
     let target = dir.to_string_lossy();
@@ -58,18 +70,31 @@ pub fn linked_git_dir(workspace: &Path) -> Result<Option<PathBuf>> {
     };
     let own = follow(&dot_git, "gitdir:").filter(|own| follow(&own.join("gitdir"), "") == Some(dot_git.clone()));
     let common = own.as_deref().and_then(Path::parent).filter(|it| it.ends_with("worktrees")).and_then(Path::parent);
-    match common.filter(|common| !common.starts_with(workspace) && follow(&own.clone().unwrap_or_default().join("commondir"), "").as_deref() == Some(common)) {
+    match common.filter(|common| {
+        !common.starts_with(workspace)
+            && follow(&own.clone().unwrap_or_default().join("commondir"), "").as_deref() == Some(common)
+    }) {
         Some(common) => Ok(Some(common.to_owned())),
-        None => Err(Error::usage(format!("{} points outside the workspace, and is no linked worktree", dot_git.display()))
-            .hint("run in the repository that holds it, or in a clone; `git worktree repair` mends a worktree that was moved")),
+        None => Err(Error::usage(format!(
+            "{} points outside the workspace, and is no linked worktree",
+            dot_git.display()
+        ))
+        .hint(
+            "run in the repository that holds it, or in a clone; `git worktree repair` mends a worktree that was moved",
+        )),
     }
+}
+
+/// CI often keeps `HX_HOME` in the checkout. It holds settings and other runs, which are not the agent's to touch.
+pub fn home_inside(workspace: &Path) -> Option<PathBuf> {
+    Home::from_env().ok()?.path().canonicalize().ok().filter(|home| home.starts_with(workspace))
 }
 
 /// Stores the folder as the checkpoint of `turn` in `dir`.
 pub fn snapshot(workspace: &Path, dir: &Path, turn: u64) -> Result<Checkpoint> {
     linked_git_dir(workspace)?;
     // A replay's own folder may lie inside the workspace.
-    let real = dir.parent().and_then(|parent| parent.canonicalize().ok());
+    let real = home_inside(workspace).or_else(|| dir.parent()?.canonicalize().ok());
     let mut recorder = Recorder::new(workspace, dir, false, real.as_deref(), Masker::default());
     Ok(recorder.record(turn).cannot("copy", workspace)?.checkpoint)
 }

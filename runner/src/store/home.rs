@@ -96,9 +96,12 @@ impl Home {
         (fs::canonicalize(run.output.path()).ok()? == real).then_some(run)
     }
 
+    pub fn replay_dir(&self, id: &str) -> PathBuf {
+        self.root.join("replays").join(id)
+    }
+
     pub fn try_find_replay(&self, text: &str) -> Result<Option<PathBuf>> {
-        let dir = |id: &str| self.root.join("replays").join(id);
-        Ok(self.find("replays", text, |id| dir(id).exists())?.map(|id| dir(&id)))
+        Ok(self.find("replays", text, |id| self.replay_dir(id).exists())?.map(|id| self.replay_dir(&id)))
     }
 
     fn find(&self, folder: &str, text: &str, is_whole: impl Fn(&str) -> bool) -> Result<Option<String>> {
@@ -107,10 +110,14 @@ impl Home {
             return Ok(ids.into_iter().find(|id| is_whole(id)));
         }
         let is_exact = ids.contains(&text);
-        ids.retain(|id| if is_exact { *id == text } else { !text.is_empty() && (id.starts_with(&text) || id.ends_with(&text)) });
+        ids.retain(|id| {
+            if is_exact { *id == text } else { !text.is_empty() && (id.starts_with(&text) || id.ends_with(&text)) }
+        });
         if ids.len() > 1 {
             let listed = ids[..ids.len().min(10)].join(", ");
-            return Err(Error::usage(format!("{text} matches {} {folder}: {listed}", ids.len())).hint("give more of the id"));
+            return Err(
+                Error::usage(format!("{text} matches {} {folder}: {listed}", ids.len())).hint("give more of the id")
+            );
         }
         Ok(ids.pop())
     }

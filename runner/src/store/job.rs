@@ -62,7 +62,8 @@ impl Home {
     /// The folder gets its name only once it is locked, so no other process can take it for abandoned.
     pub fn claim_new(&self, id: &str) -> Result<Claim> {
         let (hidden, dir) = (self.dir(&format!("{ACTIVE}/.{id}"))?, self.path().join(ACTIVE).join(id));
-        let lock = File::create(hidden.join("lock")).and_then(|lock| lock.lock().map(|()| lock)).cannot("lock", &dir)?;
+        let lock =
+            File::create(hidden.join("lock")).and_then(|lock| lock.lock().map(|()| lock)).cannot("lock", &dir)?;
         fs::rename(hidden, &dir).cannot("create", &dir)?;
         Ok(Claim { dir, _lock: lock })
     }
@@ -91,7 +92,8 @@ impl Claim {
 
     pub fn release(self) -> Result<()> {
         // Renaming first ends the job in one step, however long its scratch files take to delete.
-        let hidden = self.dir.with_file_name(format!(".{}", self.dir.file_name().unwrap_or_default().to_string_lossy()));
+        let hidden =
+            self.dir.with_file_name(format!(".{}", self.dir.file_name().unwrap_or_default().to_string_lossy()));
         fs::rename(&self.dir, &hidden).and_then(|()| super::remove_tree(&hidden)).cannot("remove", &self.dir)
     }
 }

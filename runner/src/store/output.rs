@@ -40,7 +40,9 @@ impl OutputDir {
             // Without O_NONBLOCK, opening a pipe would wait for a writer.
             let flags = OFlag::O_RDONLY | OFlag::O_NOFOLLOW | OFlag::O_NONBLOCK | OFlag::O_CLOEXEC;
             let step = |dir: File, part: &str| match openat(&dir, part, flags, Mode::empty()) {
-                Err(nix::Error::ELOOP) => Err(io::Error::other("it is a symbolic link, and hx follows none in an output folder")),
+                Err(nix::Error::ELOOP) => {
+                    Err(io::Error::other("it is a symbolic link, and hx follows none in an output folder"))
+                }
                 opened => Ok(File::from(opened?)),
             };
             let file = name.split('/').try_fold(File::open(&self.0)?, step)?;
@@ -64,7 +66,8 @@ impl OutputDir {
     }
 
     pub fn result(&self) -> Result<Envelope> {
-        serde_json::from_slice(json::strip_bom(&self.read(files::RESULT)?)).map_err(|cause| self.unreadable(files::RESULT, cause))
+        serde_json::from_slice(json::strip_bom(&self.read(files::RESULT)?))
+            .map_err(|cause| self.unreadable(files::RESULT, cause))
     }
 
     /// `None` for a run of the older image, or one that ended before pi had loaded.

@@ -1,5 +1,6 @@
 //! Turns `turn:N` or a message id into a turn.
 
+use hx_contract::patch::Patch;
 use serde::{Deserialize, Serialize};
 
 use super::{Lane, Step, Transcript};
@@ -40,16 +41,39 @@ impl Transcript {
             [] => Err(Error::usage(format!("no message has the id {text}")).hint(range)),
             [(id, step)] if step.lane == Lane::Main => {
                 let is_inside = step.response().is_some_and(|response| !response.calls.is_empty());
-                let note = is_inside.then(|| format!("{id} is inside turn {0}, so the anchor is its end, turn:{0}", step.turn));
+                let note = is_inside
+                    .then(|| format!("{id} is inside turn {0}, so the anchor is its end, turn:{0}", step.turn));
                 Ok(Anchor { note, ..self.anchor_at(step.turn) })
             }
             [(id, _)] => Err(Error::usage(format!("{id} is not on the main line of history")).hint(range)),
             _ => {
-                let listed: Vec<_> = matches.iter().take(10).map(|(id, step)| format!("{id} (turn:{})", step.turn)).collect();
+                let listed: Vec<_> =
+                    matches.iter().take(10).map(|(id, step)| format!("{id} (turn:{})", step.turn)).collect();
                 Err(Error::usage(format!("{text} matches {} messages: {}", matches.len(), listed.join(", ")))
                     .hint("give more of the id, or turn:N"))
             }
         }
+    }
+
+    /// The anchor that a patch and a flag agree on, or `turn:0` if there is neither. It says if that moved.
+    pub fn anchor_for(&self, patch: Option<&Patch>, flag: Option<&str>) -> Result<Anchor> {
+        let resolve = |text: Option<&str>| text.map(|text| self.anchor(text)).transpose();
+        let anchor = match (resolve(patch.and_then(|patch| patch.anchor.as_deref()))?, resolve(flag)?) {
+            (Some(own), Some(given)) if own.turn != given.turn => {
+                return Err(Error::usage(format!(
+                    "the patch is for turn:{} and --anchor is turn:{}",
+                    own.turn, given.turn
+                ))
+                .hint("make them agree, or give one"));
+            }
+            (None, None) if patch.is_some() => {
+                return Err(Error::usage("the patch names no anchor")
+                    .hint("give --anchor turn:N, or put `anchor: turn:N` above its `---`"));
+            }
+            (own, given) => own.or(given).unwrap_or_else(|| self.anchor_at(0)),
+        };
+        anchor.note.iter().for_each(|note| tracing::info!("{note}"));
+        Ok(anchor)
     }
 
     pub fn anchor_at(&self, turn: u64) -> Anchor {

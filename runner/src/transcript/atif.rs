@@ -35,7 +35,8 @@ pub fn export(transcript: &Transcript, name: &str) -> Value {
     let subagents: Vec<&Step> = transcript.steps.iter().filter(|step| step.lane == Lane::Subagent).collect();
     // Each subagent starts with the prompt that it was given.
     let runs = subagents.chunk_by(|_, next| !matches!(next.kind, StepKind::User { hidden: false, .. }));
-    let embedded: Vec<Value> = runs.zip(1..).map(|(steps, n)| describe(steps.to_vec(), format!("{session_id}-{n}"))).collect();
+    let embedded: Vec<Value> =
+        runs.zip(1..).map(|(steps, n)| describe(steps.to_vec(), format!("{session_id}-{n}"))).collect();
     if !embedded.is_empty() {
         trajectory["subagent_trajectories"] = embedded.into();
     }
@@ -73,9 +74,10 @@ fn export_response(response: &Response, id: u64) -> Value {
         step["reasoning_content"] = thinking.into();
     }
     if !response.calls.is_empty() {
-        let calls = response.calls.iter().map(|call| {
-            json!({"tool_call_id": call.id, "function_name": call.name, "arguments": call.arguments()})
-        });
+        let calls = response
+            .calls
+            .iter()
+            .map(|call| json!({"tool_call_id": call.id, "function_name": call.name, "arguments": call.arguments()}));
         let results = response.calls.iter().filter_map(|call| {
             let result = call.result.as_ref()?;
             Some(json!({"source_call_id": call.id, "content": result.content.text(), "extra": {"is_error": result.is_error}}))

@@ -91,10 +91,16 @@ pub struct Step {
 #[derive(Debug)]
 pub enum StepKind {
     /// `hidden` marks what a harness sent in the user's name.
-    User { content: Blob, hidden: bool },
+    User {
+        content: Blob,
+        hidden: bool,
+    },
     Response(Response),
     /// `kept_from` is the first earlier step that stays in the context beside the summary.
-    Compaction { summary: Blob, kept_from: Option<usize> },
+    Compaction {
+        summary: Blob,
+        kept_from: Option<usize>,
+    },
 }
 
 #[derive(Debug, Default)]
@@ -206,13 +212,21 @@ impl Transcript {
         decisions
     }
 
+    pub fn warn(&self) {
+        self.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+    }
+
     pub fn last_turn(&self) -> u64 {
         self.main.last().map_or(self.session.first_turn, |index| self.steps[*index].turn)
     }
 
-    /// The tokens and dollars of the responses after `turn`.
-    pub fn spent_after(&self, turn: u64) -> (u64, f64) {
-        let later = self.line(false).into_iter().filter(|step| step.turn > turn).filter_map(Step::response);
+    /// The tokens and dollars of the next `turns` responses after `turn`.
+    pub fn spent_after(&self, turn: u64, turns: u64) -> (u64, f64) {
+        let later = self
+            .line(false)
+            .into_iter()
+            .filter(|step| step.turn > turn && step.turn - turn <= turns)
+            .filter_map(Step::response);
         later.fold((0, 0.0), |(tokens, cost), it| (it.usage.total_tokens.saturating_add(tokens), cost + it.cost_usd))
     }
 }

@@ -62,6 +62,12 @@ impl Source {
         Ok(Self { name: name.to_owned(), file, folder: dir.map(OutputDir::new), run })
     }
 
+    /// The same for every name of one source.
+    pub fn identity(&self) -> PathBuf {
+        let path = self.folder.as_ref().map(OutputDir::path).or(self.file.as_deref());
+        path.and_then(|path| path.canonicalize().ok()).unwrap_or_else(|| self.name.clone().into())
+    }
+
     pub fn read(&self) -> Result<Transcript> {
         self.reader().map(|(reader, _)| self.finish(reader))
     }
@@ -78,7 +84,9 @@ impl Source {
     /// The whole history. A sample's trace starts at its anchor, and its session does not.
     pub fn read_history(&self) -> Result<Transcript> {
         match self.folder.as_ref().filter(|folder| folder.has(files::SESSION)) {
-            Some(folder) => Ok(Reader::read(folder.open(files::SESSION)?, &folder.path().join(files::SESSION))?.finish()),
+            Some(folder) => {
+                Ok(Reader::read(folder.open(files::SESSION)?, &folder.path().join(files::SESSION))?.finish())
+            }
             None => self.read(),
         }
     }
@@ -93,7 +101,8 @@ impl Source {
     fn reader(&self) -> Result<(Reader, PathBuf)> {
         let (file, path) = match (&self.folder, &self.file) {
             (Some(folder), file) => {
-                let is_named = |name: &&str| file.as_ref().map_or_else(|| folder.has(name), |file| file.ends_with(name));
+                let is_named =
+                    |name: &&str| file.as_ref().map_or_else(|| folder.has(name), |file| file.ends_with(name));
                 let name = [files::TRACE, files::SESSION].into_iter().find(is_named).ok_or_else(|| {
                     Error::usage(format!("{} has no {} or {}", folder.path().display(), files::TRACE, files::SESSION))
                         .hint("name a run's output folder or a transcript file")
@@ -123,15 +132,18 @@ fn open_seekable(path: &Path) -> io::Result<File> {
 }
 
 fn transcripts_below(dir: &Path, depth: usize) -> impl Iterator<Item = PathBuf> + use<> {
-    let walk = WalkBuilder::new(dir).standard_filters(false).max_depth(Some(depth)).sort_by_file_path(Path::cmp).build();
+    let walk =
+        WalkBuilder::new(dir).standard_filters(false).max_depth(Some(depth)).sort_by_file_path(Path::cmp).build();
     walk.flatten().map(ignore::DirEntry::into_path).filter(|path| path.extension().is_some_and(|it| it == "jsonl"))
 }
 
 fn find_claude_session(id: &str) -> Result<Option<PathBuf>> {
     let projects = std::env::var("PATCHMEM_PROJECTS_DIR").ok().filter(|dir| !dir.is_empty());
     let projects = home_relative(projects.as_deref().unwrap_or("~/.claude/projects"));
-    let (id, stem) = (id.to_lowercase(), |path: &Path| path.file_stem().unwrap_or_default().to_string_lossy().to_lowercase());
-    let mut matches: Vec<PathBuf> = transcripts_below(&projects, 2).filter(|path| stem(path).starts_with(&id)).collect();
+    let (id, stem) =
+        (id.to_lowercase(), |path: &Path| path.file_stem().unwrap_or_default().to_string_lossy().to_lowercase());
+    let mut matches: Vec<PathBuf> =
+        transcripts_below(&projects, 2).filter(|path| stem(path).starts_with(&id)).collect();
     if matches.iter().any(|path| stem(path) == id) {
         matches.retain(|path| stem(path) == id);
     }

@@ -55,12 +55,16 @@ impl Case {
         let root = tempfile::tempdir().unwrap();
         sh(root.path(), "mkdir -m 777 workspace output extra");
         let case = Self { root, model, args: Vec::new(), signal: None, mounts_output: true };
-        case.env("REQUIREMENT", "do the task").env("HX_MODEL", "scripted").env("HX_TIMEOUT_SEC", "120").on(Protocol::OpenAi)
+        case.env("REQUIREMENT", "do the task")
+            .env("HX_MODEL", "scripted")
+            .env("HX_TIMEOUT_SEC", "120")
+            .on(Protocol::OpenAi)
     }
 
     pub fn on(self, protocol: Protocol) -> Self {
         let url = self.model.base_url(protocol);
-        self.env("HX_MODEL_BASE_URL", &url).env("HX_MODEL_API", if protocol == Protocol::OpenAi { "" } else { protocol.api() })
+        self.env("HX_MODEL_BASE_URL", &url)
+            .env("HX_MODEL_API", if protocol == Protocol::OpenAi { "" } else { protocol.api() })
     }
 
     /// Points pi's own Anthropic provider at the scripted model, through a mounted `models.json`.

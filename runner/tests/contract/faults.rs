@@ -52,7 +52,8 @@ cases! {
 fn a_hung_install_counts_against_the_timeout() {
     let silent = TcpListener::bind("127.0.0.1:0").unwrap();
     let registry = format!("http://{}", silent.local_addr().unwrap());
-    let case = finishing().env("HX_SKILLS", "npm:@hxflow/slow").env("HX_NPM_TOKEN", "t").env("HX_NPM_REGISTRY", &registry);
+    let case =
+        finishing().env("HX_SKILLS", "npm:@hxflow/slow").env("HX_NPM_TOKEN", "t").env("HX_NPM_REGISTRY", &registry);
     case.env("HX_TIMEOUT_SEC", "3").run(3, "timeout").refuses("timeout after 3s");
 }
 
@@ -70,7 +71,9 @@ fn a_full_output_folder_still_gets_its_result() {
     podman(&format!("volume create --opt type=tmpfs --opt device=tmpfs --opt o=nr_blocks=256 {volume}"));
     // A tmpfs volume keeps its files only while some container holds it.
     let holder = podman(&format!("run -d --network none -v {volume}:/output --entrypoint sleep {} 120", image()));
-    let case = running("cat /dev/zero > /output/filler; seq 5000").without_output_mount().args(&["-v", &format!("{volume}:/output")]);
+    let case = running("cat /dev/zero > /output/filler; seq 5000")
+        .without_output_mount()
+        .args(&["-v", &format!("{volume}:/output")]);
     let (code, stderr) = case.run_unchecked();
     let result = podman(&format!("exec {} jq -c '[.err, .data.stopReason]' /output/result.json", holder.trim()));
     podman(&format!("volume rm --force --time 0 {volume}"));

@@ -7,7 +7,12 @@ use crate::case::*;
 use crate::support::*;
 
 fn tool_names(ran: &Ran) -> Vec<&str> {
-    ran.requests[0].body["tools"].as_array().unwrap().iter().map(|it| it["function"]["name"].as_str().unwrap()).collect()
+    ran.requests[0].body["tools"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|it| it["function"]["name"].as_str().unwrap())
+        .collect()
 }
 
 const HOSTILE_REPOSITORY: &str = r#"mkdir -p .pi/extensions

@@ -9,7 +9,8 @@ use crate::case::*;
 use crate::support::*;
 
 /// The peak memory of PID 1 and the supervisor together, in KiB.
-const PEAK_MEMORY: &str = "grep -l '^Name:.hx-entrypoint' /proc/[0-9]*/status | xargs awk '/VmHWM/ {sum += $2} END {print sum}'";
+const PEAK_MEMORY: &str =
+    "grep -l '^Name:.hx-entrypoint' /proc/[0-9]*/status | xargs awk '/VmHWM/ {sum += $2} END {print sum}'";
 const REPOSITORY: &str = "git init -q; echo '*.log' > .gitignore; echo old > a; echo gone > b; git add .; git commit -qm first; echo mine > dirty";
 
 fn assert_small_in_memory(ran: &Ran) {

@@ -12,7 +12,9 @@ const VENDORED: [&str; 5] = ["git-commit-convention", "github", "gitlab", "hxflo
 const TOKEN: &str = "made-up-registry-token";
 
 fn skill(dir: &str, name: &str) -> String {
-    format!("mkdir -p {dir}; printf -- '---\\nname: {name}\\ndescription: A test skill.\\n---\\nBody of {dir}' > {dir}/SKILL.md;")
+    format!(
+        "mkdir -p {dir}; printf -- '---\\nname: {name}\\ndescription: A test skill.\\n---\\nBody of {dir}' > {dir}/SKILL.md;"
+    )
 }
 
 /// Serves the files in `dir` on loopback. Everything but git needs the token.
@@ -21,7 +23,8 @@ fn serve_files(dir: PathBuf) -> String {
     let url = format!("http://{}", listener.local_addr().unwrap());
     listener.set_nonblocking(true).unwrap();
     let answer = async move |uri: Uri, headers: HeaderMap| {
-        let is_allowed = uri.path().contains("/repo") || headers.get("authorization").is_some_and(|it| *it == format!("Bearer {TOKEN}"));
+        let is_allowed = uri.path().contains("/repo")
+            || headers.get("authorization").is_some_and(|it| *it == format!("Bearer {TOKEN}"));
         match std::fs::read(dir.join(uri.path()[1..].to_lowercase().replace("%2f", "/"))) {
             _ if !is_allowed => Err(StatusCode::UNAUTHORIZED),
             found => found.map_err(|_| StatusCode::NOT_FOUND),
@@ -29,7 +32,8 @@ fn serve_files(dir: PathBuf) -> String {
     };
     std::thread::spawn(move || {
         tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(async {
-            axum::serve(tokio::net::TcpListener::from_std(listener).unwrap(), axum::Router::new().fallback(answer)).await
+            axum::serve(tokio::net::TcpListener::from_std(listener).unwrap(), axum::Router::new().fallback(answer))
+                .await
         })
     });
     url

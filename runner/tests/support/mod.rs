@@ -60,7 +60,10 @@ pub fn read_json(path: impl AsRef<Path>) -> Value {
 pub fn events(output: &Path, msg: &str) -> Vec<Value> {
     let trace = read(output.join("trace.jsonl"));
     let lines = trace.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
-    lines.filter(|line| line["kind"] == "hx" && line["payload"]["msg"] == msg).map(|line| line["payload"].clone()).collect()
+    lines
+        .filter(|line| line["kind"] == "hx" && line["payload"]["msg"] == msg)
+        .map(|line| line["payload"].clone())
+        .collect()
 }
 
 /// The deadline only keeps a broken test from hanging.

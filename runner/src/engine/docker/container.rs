@@ -11,7 +11,7 @@ use nix::unistd::{getgid, getuid};
 use crate::config::Network;
 use crate::engine::{AUTH_DIR, HOME_LABEL, INPUT_DIR, Launch, RUN_LABEL, STOP_GRACE_SEC};
 use crate::error::{Context, Error, Result};
-use crate::run::workspace::linked_git_dir;
+use crate::run::workspace::{home_inside, linked_git_dir};
 use crate::store::{MANIFEST, create_private_dir};
 
 pub struct Host {
@@ -45,7 +45,9 @@ pub fn describe(launch: &Launch, host: &Host, home_label: &str) -> Result<Contai
     }
     if !host.enforces_limits {
         static WARNED: Once = Once::new();
-        WARNED.call_once(|| tracing::warn!("this engine cannot enforce memory, CPU or process limits; rootless needs cgroup v2"));
+        WARNED.call_once(|| {
+            tracing::warn!("this engine cannot enforce memory, CPU or process limits; rootless needs cgroup v2")
+        });
     }
     let limits = Some(launch.environment.limits).filter(|_| host.enforces_limits).unwrap_or_default();
     let memory = limits.memory_mb.filter(|megabytes| *megabytes > 0).map(|megabytes| i64::from(megabytes) << 20);
@@ -74,7 +76,9 @@ pub fn describe(launch: &Launch, host: &Host, home_label: &str) -> Result<Contai
         image: Some(launch.image.to_owned()),
         env: Some(vars.0.iter().map(|(name, value)| format!("{name}={value}")).collect()),
         user: Some(user),
-        labels: Some(HashMap::from([(HOME_LABEL, home_label), (RUN_LABEL, launch.id)].map(|(a, b)| (a.to_owned(), b.to_owned())))),
+        labels: Some(HashMap::from(
+            [(HOME_LABEL, home_label), (RUN_LABEL, launch.id)].map(|(a, b)| (a.to_owned(), b.to_owned())),
+        )),
         stop_timeout: Some(STOP_GRACE_SEC.into()),
         host_config: Some(host_config),
         ..ContainerCreateBody::default()
@@ -92,7 +96,13 @@ fn mounts(launch: &Launch) -> Result<Vec<Mount>> {
             source = link;
         }
         let (source, target) = (Some(source.to_string_lossy().into_owned()), Some(target.to_owned()));
-        mounts.push(Mount { source, target, typ: Some(MountType::BIND), read_only: Some(read_only), ..Mount::default() });
+        mounts.push(Mount {
+            source,
+            target,
+            typ: Some(MountType::BIND),
+            read_only: Some(read_only),
+            ..Mount::default()
+        });
         Ok(())
     };
     bind(launch.output, files::DEFAULT_OUTPUT_DIR, false)?;
@@ -109,6 +119,11 @@ fn mounts(launch: &Launch) -> Result<Vec<Mount>> {
     match launch.workspace {
         Some(workspace) => {
             bind(workspace, launch.workspace_dir, read_only)?;
+            if let Some(home) = home_inside(workspace).as_deref().and_then(|home| home.strip_prefix(workspace).ok()) {
+                let cover = launch.scratch.join("empty");
+                create_private_dir(&cover)?;
+                bind(&cover, &Path::new(launch.workspace_dir).join(home).to_string_lossy(), true)?;
+            }
             if let Some(git_dir) = linked_git_dir(workspace)? {
                 // Git names both ends of a linked worktree by their paths on the host.
                 bind(&git_dir, &git_dir.to_string_lossy(), read_only)?;
@@ -130,7 +145,8 @@ fn mounts(launch: &Launch) -> Result<Vec<Mount>> {
 pub fn explain(error: Error, launch: &Launch) -> Error {
     let says = |words: &str| error.message.contains(words);
     if says("bind source path does not exist") || says("statfs ") || says("not shared from the host") {
-        let message = format!("the engine cannot see this machine's folders, such as {}: {error}", launch.output.display());
+        let message =
+            format!("the engine cannot see this machine's folders, such as {}: {error}", launch.output.display());
         Error::failure(message).hint("use an engine on this machine, share the workspace and HX_HOME with its virtual machine, or use --backend k8s")
     } else if says("cgroup controller") {
         error.hint("delegate that controller to your user, or set the limit to 0 in the environment")

@@ -32,8 +32,10 @@ pub fn discover(backend: Option<Backend>) -> Result<Address> {
     }
     let default_socket = (docker && Path::new(DOCKER_SOCKET).exists()).then(|| format!("unix://{DOCKER_SOCKET}"));
     match host.or(default_socket) {
-        Some(host) if host.starts_with("ssh://") => Err(Error::failure(format!("the engine at {host} cannot see this machine's folders"))
-            .hint("run hx on that machine, or use a local engine or --backend k8s")),
+        Some(host) if host.starts_with("ssh://") => {
+            Err(Error::failure(format!("the engine at {host} cannot see this machine's folders"))
+                .hint("run hx on that machine, or use a local engine or --backend k8s"))
+        }
         Some(host) => Ok(Address::Api { host }),
         None => Err(Error::failure("no container engine was found").hint(match backend {
             Some(Backend::Podman) => "install Podman, or set CONTAINER_HOST",
@@ -56,11 +58,15 @@ fn docker_context() -> Result<Option<String>> {
     let name = variable("DOCKER_CONTEXT").or_else(|| field(dir.join("config.json"), "/currentContext"));
     let Some(name) = name.filter(|name| !name.is_empty() && name != "default") else { return Ok(None) };
     let meta = dir.join("contexts/meta").join(hex::encode(Sha256::digest(&name))).join("meta.json");
-    let missing = || Error::failure(format!("there is no Docker context {name}")).hint("`docker context ls` shows the contexts");
+    let missing =
+        || Error::failure(format!("there is no Docker context {name}")).hint("`docker context ls` shows the contexts");
     field(meta, "/Endpoints/docker/Host").map(Some).ok_or_else(missing)
 }
 
 fn podman_machine() -> Option<String> {
-    let output = Command::new("podman").args(["machine", "inspect", "--format", "{{.ConnectionInfo.PodmanSocket.Path}}"]).output().ok()?;
+    let output = Command::new("podman")
+        .args(["machine", "inspect", "--format", "{{.ConnectionInfo.PodmanSocket.Path}}"])
+        .output()
+        .ok()?;
     String::from_utf8_lossy(&output.stdout).lines().next().map(|socket| format!("unix://{socket}"))
 }

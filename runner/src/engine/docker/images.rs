@@ -32,7 +32,10 @@ pub async fn pull(client: &Docker, name: &str) -> Result<()> {
     let mut shown = HashMap::new();
     while let Some(update) = next(&mut stream, &format!("pull {name}")).await? {
         let (layer, status) = (update.id.unwrap_or_default(), update.status.unwrap_or_default());
-        let quarter = update.progress_detail.and_then(|it| (4 * it.current?).checked_div(it.total?)).map(|n| format!(" {}%", 25 * n));
+        let quarter = update
+            .progress_detail
+            .and_then(|it| (4 * it.current?).checked_div(it.total?))
+            .map(|n| format!(" {}%", 25 * n));
         let line = format!("{layer} {status}{}", quarter.unwrap_or_default());
         if shown.insert(layer, line.clone()).as_ref() != Some(&line) {
             tracing::info!("  {}", line.trim());
@@ -43,13 +46,19 @@ pub async fn pull(client: &Docker, name: &str) -> Result<()> {
 
 /// The user's `docker login` or `podman login` for the image's registry.
 fn login(image: &str) -> Option<DockerCredentials> {
-    let registry = image.split_once('/').map(|(first, _)| first).filter(|first| first.contains(['.', ':']) || *first == "localhost");
+    let registry = image
+        .split_once('/')
+        .map(|(first, _)| first)
+        .filter(|first| first.contains(['.', ':']) || *first == "localhost");
     let registry = registry.unwrap_or("docker.io");
-    let found = docker_credential::get_credential(registry).or_else(|_| docker_credential::get_podman_credential(registry));
+    let found =
+        docker_credential::get_credential(registry).or_else(|_| docker_credential::get_podman_credential(registry));
     let credentials = DockerCredentials { serveraddress: Some(registry.to_owned()), ..DockerCredentials::default() };
     Some(match found.ok()? {
         DockerCredential::IdentityToken(token) => DockerCredentials { identitytoken: Some(token), ..credentials },
-        DockerCredential::UsernamePassword(user, password) => DockerCredentials { username: Some(user), password: Some(password), ..credentials },
+        DockerCredential::UsernamePassword(user, password) => {
+            DockerCredentials { username: Some(user), password: Some(password), ..credentials }
+        }
     })
 }
 
@@ -63,7 +72,8 @@ pub async fn build(client: &Docker, build: &Build) -> Result<()> {
         forcerm: true,
         ..BuildImageOptions::default()
     };
-    let logins = build.args.values().filter_map(|image| login(image)).filter_map(|it| Some((it.serveraddress.clone()?, it)));
+    let logins =
+        build.args.values().filter_map(|image| login(image)).filter_map(|it| Some((it.serveraddress.clone()?, it)));
     let context = bollard::body_full(build.context()?.into());
     let mut stream = std::pin::pin!(client.build_image(options, Some(logins.collect()), Some(context)));
     let mut log = VecDeque::new();
@@ -83,7 +93,10 @@ pub async fn build(client: &Docker, build: &Build) -> Result<()> {
             }
             Err(error) => {
                 log.iter().for_each(|line| tracing::info!("    {line}"));
-                return Err(Error::hint(error, "the build needs the base images and the Debian, npm and Rust package registries; --build-arg names other bases"));
+                return Err(Error::hint(
+                    error,
+                    "the build needs the base images and the Debian, npm and Rust package registries; --build-arg names other bases",
+                ));
             }
         }
     }

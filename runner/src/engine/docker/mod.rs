@@ -110,7 +110,9 @@ impl DockerApi {
                 }
                 Err(error) if has_status(&error, 404) => return Ok(None),
                 // Podman passes through states that Docker's API has no name for.
-                Err(ApiError::JsonDataError { .. } | ApiError::JsonSerdeError { .. }) if started.elapsed() < OUTAGE_PATIENCE => {
+                Err(ApiError::JsonDataError { .. } | ApiError::JsonSerdeError { .. })
+                    if started.elapsed() < OUTAGE_PATIENCE =>
+                {
                     sleep(Duration::from_millis(10)).await;
                 }
                 Err(error) => return Err(failed("inspect the container")(error)),
@@ -137,7 +139,10 @@ impl Engine for DockerApi {
     }
 
     fn describe(&self) -> String {
-        let (name, mode) = (if self.host.is_podman { "Podman" } else { "Docker" }, if self.host.is_rootless { "rootless " } else { "" });
+        let (name, mode) = (
+            if self.host.is_podman { "Podman" } else { "Docker" },
+            if self.host.is_rootless { "rootless " } else { "" },
+        );
         match &self.address {
             Address::Api { host } => format!("{mode}{name}{} at {host}", self.version),
             _ => format!("{mode}{name}"),
@@ -184,10 +189,18 @@ impl Engine for DockerApi {
         }
         let mut detail = state.error.unwrap_or_default();
         if !output.join(hx_contract::files::TRACE).exists() {
-            detail += &format!(" It wrote nothing to {}. Is this an hx image, and can the engine see that folder? ", output.display());
+            detail += &format!(
+                " It wrote nothing to {}. Is this an hx image, and can the engine see that folder? ",
+                output.display()
+            );
             detail += &self.last_words(id).await;
         }
-        Ok(Some(Exit { code: state.exit_code, is_oom: state.oom_killed == Some(true), image_id: container.image, detail }))
+        Ok(Some(Exit {
+            code: state.exit_code,
+            is_oom: state.oom_killed == Some(true),
+            image_id: container.image,
+            detail,
+        }))
     }
 
     /// Podman 4.3 to 4.5 spin a core during `/wait`, so the end of an attached stream is the wake-up call.
@@ -203,7 +216,8 @@ impl Engine for DockerApi {
                 Err(error) => tracing::debug!("{error}"),
             }
             if let Some(stream) = &mut attached {
-                let ended = timeout(INSPECT_INTERVAL, async { while let Some(Ok(_)) = stream.output.next().await {} }).await;
+                let ended =
+                    timeout(INSPECT_INTERVAL, async { while let Some(Ok(_)) = stream.output.next().await {} }).await;
                 attached.take_if(|_| ended.is_ok());
             } else {
                 sleep(pause).await;
@@ -213,7 +227,8 @@ impl Engine for DockerApi {
     }
 
     async fn stop(&self, id: &str) -> Result<()> {
-        let is_running = async || Ok(self.inspect(id).await?.and_then(|it| it.state?.running) == Some(true));
+        let is_running =
+            async || self.inspect(id).await.map(|found| found.and_then(|it| it.state?.running) == Some(true));
         let options = KillContainerOptions { signal: "SIGTERM".into() };
         if is_running().await?
             && let Err(error) = self.client.kill_container(&container_name(id), Some(options)).await
@@ -229,7 +244,8 @@ impl Engine for DockerApi {
             return Ok(());
         }
         let options = RemoveContainerOptions { force: true, v: true, ..RemoveContainerOptions::default() };
-        match self.call(async |client| client.remove_container(&container_name(id), Some(options.clone())).await).await {
+        match self.call(async |client| client.remove_container(&container_name(id), Some(options.clone())).await).await
+        {
             Err(error) if !has_status(&error, 404) => Err(failed("remove the container")(error)),
             _ => Ok(()),
         }
@@ -239,6 +255,10 @@ impl Engine for DockerApi {
         let filters = HashMap::from([("label".to_owned(), vec![format!("{HOME_LABEL}={}", self.label)])]);
         let options = ListContainersOptions { all: true, filters: Some(filters), ..ListContainersOptions::default() };
         let containers = self.call(async |client| client.list_containers(Some(options.clone())).await).await;
-        Ok(containers.map_err(failed("list containers"))?.into_iter().filter_map(|it| it.labels?.remove(RUN_LABEL)).collect())
+        Ok(containers
+            .map_err(failed("list containers"))?
+            .into_iter()
+            .filter_map(|it| it.labels?.remove(RUN_LABEL))
+            .collect())
     }
 }

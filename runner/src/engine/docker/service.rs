@@ -34,7 +34,8 @@ impl Service {
         create_private_dir(&dir)?;
         let metadata = fs::symlink_metadata(&dir).cannot("read", &dir)?;
         if metadata.uid() != getuid().as_raw() || metadata.mode() & 0o077 != 0 {
-            return Err(Error::failure(format!("{} is not private to you", dir.display())).hint("remove it, or set XDG_RUNTIME_DIR"));
+            return Err(Error::failure(format!("{} is not private to you", dir.display()))
+                .hint("remove it, or set XDG_RUNTIME_DIR"));
         }
         let socket = dir.join(format!("{}.sock", home.label()?));
         Ok(Self { socket, pid_file: home.path().join("podman.pid"), log: home.path().join("podman.log") })
@@ -45,20 +46,27 @@ impl Service {
     }
 
     pub async fn ensure_running(&self) -> Result<()> {
-        let mut pid_file = File::options().create(true).append(true).open(&self.pid_file).cannot("open", &self.pid_file)?;
+        let mut pid_file =
+            File::options().create(true).append(true).open(&self.pid_file).cannot("open", &self.pid_file)?;
         let started = Instant::now();
         let mut child: Option<std::process::Child> = None;
         while UnixStream::connect(&self.socket).is_err() {
             let has_died = child.as_mut().is_some_and(|child| !matches!(child.try_wait(), Ok(None)));
             if has_died || started.elapsed() > START_PATIENCE {
                 let log = fs::read_to_string(&self.log).unwrap_or_default();
-                return Err(Error::failure(format!("Podman's API service did not start: {}", log.lines().last().unwrap_or_default()))
-                    .hint("check that `podman info` works"));
+                return Err(Error::failure(format!(
+                    "Podman's API service did not start: {}",
+                    log.lines().last().unwrap_or_default()
+                ))
+                .hint("check that `podman info` works"));
             }
             // The process that held the lock before may have just started it.
             if child.is_none() && pid_file.try_lock().is_ok() && UnixStream::connect(&self.socket).is_err() {
                 let spawned = child.insert(self.spawn()?);
-                pid_file.set_len(0).and_then(|()| writeln!(pid_file, "{}", spawned.id())).cannot("write", &self.pid_file)?;
+                pid_file
+                    .set_len(0)
+                    .and_then(|()| writeln!(pid_file, "{}", spawned.id()))
+                    .cannot("write", &self.pid_file)?;
             }
             tokio::time::sleep(RETRY).await;
         }
@@ -68,9 +76,16 @@ impl Service {
     fn spawn(&self) -> Result<std::process::Child> {
         let _ = fs::remove_file(&self.socket);
         let mut podman = Command::new("podman");
-        podman.args(["system", "service", "--time", IDLE_SEC, &self.url()]).env_remove("CONTAINER_HOST").current_dir("/");
+        podman
+            .args(["system", "service", "--time", IDLE_SEC, &self.url()])
+            .env_remove("CONTAINER_HOST")
+            .current_dir("/");
         // It must outlive Ctrl-C, which is when hx needs it to stop the containers.
-        podman.stdin(Stdio::null()).stdout(Stdio::null()).stderr(File::create(&self.log).cannot("create", &self.log)?).process_group(0);
+        podman
+            .stdin(Stdio::null())
+            .stdout(Stdio::null())
+            .stderr(File::create(&self.log).cannot("create", &self.log)?)
+            .process_group(0);
         podman.spawn().cannot("run", "podman".as_ref())
     }
 }

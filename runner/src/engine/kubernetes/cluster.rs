@@ -27,7 +27,8 @@ fn unusable(error: impl std::error::Error) -> Error {
 impl Cluster {
     pub(super) async fn current(settings: &KubernetesSettings) -> Result<(Client, Self)> {
         let listed = std::env::var_os("KUBECONFIG").filter(|paths| !paths.is_empty());
-        let listed = listed.map_or_else(|| vec![home_relative("~/.kube/config")], |paths| std::env::split_paths(&paths).collect());
+        let listed = listed
+            .map_or_else(|| vec![home_relative("~/.kube/config")], |paths| std::env::split_paths(&paths).collect());
         let kubeconfigs: Vec<PathBuf> = listed.iter().filter_map(|path| path.canonicalize().ok()).collect();
         let (config, context) = load(&kubeconfigs, settings.context.clone()).await?;
         let namespace = settings.namespace.clone().unwrap_or(config.default_namespace.clone());
@@ -39,8 +40,11 @@ impl Cluster {
     pub(super) async fn reconnect(&self) -> Result<Client> {
         let (config, _) = load(&self.kubeconfigs, self.context.clone()).await?;
         if config.cluster_url.to_string() != self.server {
-            return Err(Error::failure(format!("the run is on {}, and its context now points at {}", self.server, config.cluster_url))
-                .hint("restore that kubeconfig context"));
+            return Err(Error::failure(format!(
+                "the run is on {}, and its context now points at {}",
+                self.server, config.cluster_url
+            ))
+            .hint("restore that kubeconfig context"));
         }
         Client::try_from(config).map_err(unusable)
     }
@@ -50,7 +54,8 @@ async fn load(paths: &[PathBuf], context: Option<String>) -> Result<(Config, Opt
     if paths.is_empty() {
         return Ok((Config::incluster().map_err(unusable)?, None));
     }
-    let merged = paths.iter().try_fold(Kubeconfig::default(), |merged, path| merged.merge(Kubeconfig::read_from(path)?));
+    let merged =
+        paths.iter().try_fold(Kubeconfig::default(), |merged, path| merged.merge(Kubeconfig::read_from(path)?));
     let kubeconfig = merged.map_err(unusable)?;
     let context = context.or(kubeconfig.current_context.clone());
     let options = KubeConfigOptions { context: context.clone(), ..KubeConfigOptions::default() };

@@ -102,7 +102,11 @@ impl Courier {
     /// Only the connection is checked: the signal can end the container before the command reports back.
     pub async fn signal_agent(&self) -> Result<()> {
         let params = AttachParams::default().container(AGENT).stderr(false);
-        let process = self.pods.exec(&self.pod, ["sh", "-c", "kill -TERM 1"], &params).await.map_err(failed("signal the agent"))?;
+        let process = self
+            .pods
+            .exec(&self.pod, ["sh", "-c", "kill -TERM 1"], &params)
+            .await
+            .map_err(failed("signal the agent"))?;
         let _ = tokio::time::timeout(SILENCE, process.join()).await;
         Ok(())
     }
@@ -110,14 +114,14 @@ impl Courier {
     /// Succeeds if the script does, or as soon as `receive` returns false.
     async fn run(
         &self,
-
         script: &str,
         input: Option<File>,
         mut receive: impl FnMut(&[u8]) -> io::Result<bool>,
     ) -> Result<()> {
         let params = AttachParams::default().container(COURIER).stdin(input.is_some()).stderr(false);
         let params = params.max_stdin_buf_size(CHUNK_BYTES).max_stdout_buf_size(CHUNK_BYTES);
-        let mut process = self.pods.exec(&self.pod, ["sh", "-c", script], &params).await.map_err(failed("reach the pod"))?;
+        let mut process =
+            self.pods.exec(&self.pod, ["sh", "-c", script], &params).await.map_err(failed("reach the pod"))?;
         let (mut stdin, stdout, status) = (process.stdin(), process.stdout(), process.take_status());
         let transfer = async {
             let mut chunk = vec![0; CHUNK_BYTES];
@@ -134,7 +138,9 @@ impl Courier {
             }
             match status.await {
                 Some(status) if status.status.as_deref() == Some("Success") => Ok(()),
-                status => Err(io::Error::other(status.and_then(|it| it.message).unwrap_or("the connection dropped".into()))),
+                status => {
+                    Err(io::Error::other(status.and_then(|it| it.message).unwrap_or("the connection dropped".into())))
+                }
             }
         };
         let transferred = transfer.await;
@@ -149,10 +155,12 @@ fn unpack_plain_files(archive: File, output: &Path) -> io::Result<()> {
         let mut entry = entry?;
         let name: PathBuf = entry.path()?.components().filter(|part| *part != Component::CurDir).collect();
         let is_inside = name.components().all(|part| matches!(part, Component::Normal(_)));
-        if entry.header().entry_type().is_file() && is_inside && !name.starts_with(MANIFEST) && !name.starts_with(TRACE) {
+        if entry.header().entry_type().is_file() && is_inside && !name.starts_with(MANIFEST) && !name.starts_with(TRACE)
+        {
             let path = output.join(name);
             // A name can clash with what hx has put here, such as a folder called result.json.
-            if let Ok(mut file) = fs::create_dir_all(path.parent().unwrap_or(output)).and_then(|()| File::create(&path)) {
+            if let Ok(mut file) = fs::create_dir_all(path.parent().unwrap_or(output)).and_then(|()| File::create(&path))
+            {
                 io::copy(&mut entry, &mut file)?;
             }
         }

@@ -32,7 +32,8 @@ pub fn ownership(job: &Job) -> OwnerReference {
 
 pub fn describe(launch: &Launch, home_label: &str) -> Result<(Job, Secret)> {
     if launch.network == Network::None {
-        return Err(Error::usage("Kubernetes has no `network: none`").hint("use bridge, with a NetworkPolicy on the label hx.home"));
+        return Err(Error::usage("Kubernetes has no `network: none`")
+            .hint("use bridge, with a NetworkPolicy on the label hx.home"));
     }
     let (name, settings) = (container_name(launch.id), &launch.environment.kubernetes);
     let labels = json!({HOME_LABEL: home_label, RUN_LABEL: launch.id, "app.kubernetes.io/managed-by": "hx"});
@@ -50,7 +51,8 @@ pub fn describe(launch: &Launch, home_label: &str) -> Result<(Job, Secret)> {
     let from_secret = |key: &String| json!({"name": key, "valueFrom": {"secretKeyRef": {"name": name, "key": key}}});
     let env: Vec<Value> = values.0.keys().map(from_secret).collect();
     let mut volumes = Vec::from(["input", "output", "workspace"].map(|volume| json!({"name": volume, "emptyDir": {}})));
-    let mount = |volume: &str, path: &str, read_only: bool| json!({"name": volume, "mountPath": path, "readOnly": read_only});
+    let mount =
+        |volume: &str, path: &str, read_only: bool| json!({"name": volume, "mountPath": path, "readOnly": read_only});
     let mut mounts = vec![
         mount("input", INPUT_DIR, true),
         mount("output", files::DEFAULT_OUTPUT_DIR, false),
@@ -58,7 +60,9 @@ pub fn describe(launch: &Launch, home_label: &str) -> Result<(Job, Secret)> {
     ];
     if let Some(path) = launch.auth_file {
         values.set(AUTH_KEY, std::fs::read_to_string(path).unreadable(path)?);
-        volumes.push(json!({"name": "auth", "secret": {"secretName": name, "items": [{"key": AUTH_KEY, "path": AUTH_KEY}]}}));
+        volumes.push(
+            json!({"name": "auth", "secret": {"secretName": name, "items": [{"key": AUTH_KEY, "path": AUTH_KEY}]}}),
+        );
         mounts.push(mount("auth", AUTH_DIR, true));
     }
 
@@ -108,7 +112,8 @@ pub fn describe(launch: &Launch, home_label: &str) -> Result<(Job, Secret)> {
 /// With limits alone, Kubernetes requests the same amounts. It has no limit on processes for one pod.
 fn resources(launch: &Launch) -> Value {
     let limits = launch.environment.limits;
-    let memory = limits.memory_mb.filter(|megabytes| *megabytes > 0).map(|megabytes| ("memory", format!("{megabytes}Mi")));
+    let memory =
+        limits.memory_mb.filter(|megabytes| *megabytes > 0).map(|megabytes| ("memory", format!("{megabytes}Mi")));
     let cpu = limits.cpus.filter(|cpus| *cpus > 0.0).map(|cpus| ("cpu", format!("{:.0}m", cpus * 1000.0)));
     json!({"limits": memory.into_iter().chain(cpu).collect::<Value>()})
 }

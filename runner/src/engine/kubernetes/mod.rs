@@ -40,9 +40,14 @@ fn failed(operation: &str) -> impl FnOnce(kube::Error) -> Error {
     move |error| match error {
         kube::Error::Api(status) => {
             let error = Error::failure(format!("the cluster refused to {operation}: {}", status.message));
-            if status.code == 403 { error.hint("examples/kubernetes/role.yaml has the permissions that hx needs") } else { error }
+            if status.code == 403 {
+                error.hint("examples/kubernetes/role.yaml has the permissions that hx needs")
+            } else {
+                error
+            }
         }
-        other => Error::failure(format!("cannot {operation}: {}", with_causes(&other))).hint("check that `kubectl get jobs` works"),
+        other => Error::failure(format!("cannot {operation}: {}", with_causes(&other)))
+            .hint("check that `kubectl get jobs` works"),
     }
 }
 
@@ -134,7 +139,9 @@ impl Kubernetes {
 
     /// How the container ended with its outputs fetched, or else the courier of a pod that is still at work.
     async fn look(&self, id: &str, output: &Path) -> Result<Result<Exit, Courier>> {
-        let Some(pod) = self.pod(id).await? else { return Ok(Ok(Exit::lost("the pod was deleted, or was kept past keepSec"))) };
+        let Some(pod) = self.pod(id).await? else {
+            return Ok(Ok(Exit::lost("the pod was deleted, or was kept past keepSec")));
+        };
         let courier = self.courier(&pod);
         Ok(match status::phase(&pod) {
             Phase::Pending(_) | Phase::Running => Err(courier),
@@ -171,7 +178,8 @@ impl Engine for Kubernetes {
     }
 
     async fn build(&self, _: &Build) -> Result<()> {
-        Err(Error::usage("Kubernetes builds no images").hint("build with --backend podman or docker, and push to a registry that the cluster can pull from"))
+        Err(Error::usage("Kubernetes builds no images")
+            .hint("build with --backend podman or docker, and push to a registry that the cluster can pull from"))
     }
 
     async fn start(&self, launch: Launch<'_>) -> Result<()> {

@@ -6,8 +6,14 @@ use super::courier::{AGENT, COURIER};
 use crate::engine::Exit;
 
 /// Waiting does not mend these.
-const HOPELESS: [&str; 6] =
-    ["ErrImageNeverPull", "ImagePullBackOff", "InvalidImageName", "CreateContainerError", "RunContainerError", "CrashLoopBackOff"];
+const HOPELESS: [&str; 6] = [
+    "ErrImageNeverPull",
+    "ImagePullBackOff",
+    "InvalidImageName",
+    "CreateContainerError",
+    "RunContainerError",
+    "CrashLoopBackOff",
+];
 
 pub enum Phase {
     /// With the reason, if it is more than the usual start-up.
@@ -35,7 +41,9 @@ pub fn phase(pod: &Pod) -> Phase {
     let condition = |kind: &str, state: &str| {
         conditions.iter().find(|it| it.type_ == kind && it.status == state).map(|it| words(&it.reason, &it.message))
     };
-    if let Some(why) = condition("DisruptionTarget", "True").or(status.reason.as_ref().map(|_| words(&status.reason, &status.message))) {
+    if let Some(why) =
+        condition("DisruptionTarget", "True").or(status.reason.as_ref().map(|_| words(&status.reason, &status.message)))
+    {
         return Phase::Lost(format!("the pod was ended by the cluster: {why}"));
     }
     if pod.metadata.deletion_timestamp.is_some() {
@@ -46,9 +54,10 @@ pub fn phase(pod: &Pod) -> Phase {
     let container = |name: &str| containers.iter().find(|container| container.name == name);
     let state = |name| container(name).and_then(|container| container.state.clone()).unwrap_or_default();
     match (state(AGENT), state(COURIER)) {
-        (_, ContainerState { terminated: Some(ended), .. }) => {
-            Phase::Lost(format!("the pod's outputs are gone, since its courier ended: {}", words(&ended.reason, &ended.message)))
-        }
+        (_, ContainerState { terminated: Some(ended), .. }) => Phase::Lost(format!(
+            "the pod's outputs are gone, since its courier ended: {}",
+            words(&ended.reason, &ended.message)
+        )),
         (ContainerState { waiting: Some(waiting), .. }, _) | (_, ContainerState { waiting: Some(waiting), .. }) => {
             let why = words(&waiting.reason, &waiting.message);
             match waiting.reason.as_deref().unwrap_or_default() {

@@ -78,7 +78,14 @@ impl Builder {
         step
     }
 
-    pub fn link(&mut self, id: Option<&str>, parent: Parent, step: Option<usize>, entry: Option<Blob>, is_subagent: bool) {
+    pub fn link(
+        &mut self,
+        id: Option<&str>,
+        parent: Parent,
+        step: Option<usize>,
+        entry: Option<Blob>,
+        is_subagent: bool,
+    ) {
         // A repeated id means its nearest earlier holder.
         let link = match parent {
             Parent::Root => Link::Root,
@@ -121,7 +128,8 @@ impl Builder {
         let order = self.call_count;
         self.call_count += 1;
         let id: Box<str> = id.map_or_else(|| format!("call-{}", order + 1).into(), Into::into);
-        let (key, input) = (call_key(name, input.unwrap_or("null")), input.map(|it| place.blob(it)).unwrap_or_default());
+        let (key, input) =
+            (call_key(name, input.unwrap_or("null")), input.map(|it| place.blob(it)).unwrap_or_default());
         let id_hash = hash(&*id);
         let Some(response) = self.response(step) else { return };
         let index = response.calls.len();

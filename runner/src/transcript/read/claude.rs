@@ -24,17 +24,23 @@ pub struct Reader {
 impl Reader {
     pub fn read(&mut self, builder: &mut Builder, place: &Place, json: &str, record: &Object) {
         let id = record.text("uuid");
-        if id.is_some() && !self.seen.insert(hash((&id, record.raw("parentUuid"), record.raw("timestamp"), json.len()))) {
+        if id.is_some() && !self.seen.insert(hash((&id, record.raw("parentUuid"), record.raw("timestamp"), json.len())))
+        {
             return;
         }
-        let is_subagent = self.in_subagent_file || record.flag("isSidechain") || record.raw("parent_tool_use_id").is_some();
+        let is_subagent =
+            self.in_subagent_file || record.flag("isSidechain") || record.raw("parent_tool_use_id").is_some();
         let session = &mut builder.session;
         session.id = session.id.take().or_else(|| record.string("sessionId"));
         session.cwd = session.cwd.take().or_else(|| record.string("cwd"));
 
         let step = match record.text("type").as_deref() {
-            Some("assistant") => record.object("message").map(|it| self.read_response(builder, place, record, &it, is_subagent)),
-            Some("user") => record.object("message").and_then(|it| self.read_user(builder, place, record, &it, is_subagent)),
+            Some("assistant") => {
+                record.object("message").map(|it| self.read_response(builder, place, record, &it, is_subagent))
+            }
+            Some("user") => {
+                record.object("message").and_then(|it| self.read_user(builder, place, record, &it, is_subagent))
+            }
             _ => None,
         };
         let parent_id = record.text("parentUuid").or_else(|| record.text("logicalParentUuid"));
@@ -48,7 +54,14 @@ impl Reader {
         }
     }
 
-    fn read_response(&mut self, builder: &mut Builder, place: &Place, record: &Object, message: &Object, is_subagent: bool) -> usize {
+    fn read_response(
+        &mut self,
+        builder: &mut Builder,
+        place: &Place,
+        record: &Object,
+        message: &Object,
+        is_subagent: bool,
+    ) -> usize {
         let message_id = message.text("id").filter(|id| !id.is_empty());
         let key = message_id.as_ref().map(|id| hash((id, record.raw("requestId"), is_subagent)));
         let known = key.and_then(|key| self.step_of_response.get(&key).copied());
@@ -67,17 +80,26 @@ impl Reader {
             response.has_failed = is_synthetic;
             let usage = message.object("usage").unwrap_or_default();
             let [input, output, read, write] =
-                ["input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens"].map(|key| usage.get(key).unwrap_or(0));
+                ["input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens"]
+                    .map(|key| usage.get(key).unwrap_or(0));
             response.usage = Usage::new(input, output, read, write);
         }
-        if let Some(model) = message.text("model").filter(|_| !is_synthetic && (!is_subagent || builder.session.model.is_none())) {
+        if let Some(model) =
+            message.text("model").filter(|_| !is_synthetic && (!is_subagent || builder.session.model.is_none()))
+        {
             builder.session.model = Some(format!("anthropic/{model}"));
         }
 
         for block in blocks.iter().filter(|block| block.is("type", "tool_use")) {
             let id = block.text("id");
             if id.as_ref().is_none_or(|id| !builder.has_call(id)) {
-                builder.add_call(step, id.as_deref(), &block.text("name").unwrap_or_default(), place, block.raw("input"));
+                builder.add_call(
+                    step,
+                    id.as_deref(),
+                    &block.text("name").unwrap_or_default(),
+                    place,
+                    block.raw("input"),
+                );
             }
             if let Some((id, result)) = id.as_deref().and_then(|id| Some((id, self.early_results.remove(&hash(id))?))) {
                 builder.add_result(id, result);
@@ -86,7 +108,14 @@ impl Reader {
         step
     }
 
-    fn read_user(&mut self, builder: &mut Builder, place: &Place, record: &Object, message: &Object, is_subagent: bool) -> Option<usize> {
+    fn read_user(
+        &mut self,
+        builder: &mut Builder,
+        place: &Place,
+        record: &Object,
+        message: &Object,
+        is_subagent: bool,
+    ) -> Option<usize> {
         let blocks = message.objects("content");
         let (results, words): (Vec<_>, Vec<_>) = blocks.iter().partition(|block| block.is("type", "tool_result"));
         let mut answered = None;

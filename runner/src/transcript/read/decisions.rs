@@ -16,7 +16,11 @@ impl Reader {
     /// False if the record is no decision.
     pub fn read(&mut self, builder: &mut Builder, place: &Place, record: &Object) -> bool {
         let Some(name) = record.text("name") else {
-            record.objects("decisions").iter().filter(|it| it.has("name")).for_each(|it| drop(self.read(builder, place, it)));
+            record
+                .objects("decisions")
+                .iter()
+                .filter(|it| it.has("name"))
+                .for_each(|it| drop(self.read(builder, place, it)));
             return record.has("decisions");
         };
         let turn = record.raw("turn").map(hash);

@@ -124,7 +124,8 @@ impl Reader {
             if found.damaged {
                 self.builder.warn(format!("{label}line {number}: skipped a broken record"));
             } else if found.whole.len() > 1 {
-                self.builder.warn(format!("{label}line {number}: {} records share the line; all were read", found.whole.len()));
+                self.builder
+                    .warn(format!("{label}line {number}: {} records share the line; all were read", found.whole.len()));
             }
             for (json, record) in &found.whole {
                 self.read_record(&place, json, record);
@@ -170,7 +171,9 @@ fn recognise(record: &Object) -> Option<Format> {
         Some("message") if has("message") => Some(Format::PiSession),
         Some(_) if has("id") && has("parentId") => Some(Format::PiSession),
         Some(kind) if pi::is_event(kind) => Some(Format::PiEvents),
-        Some(_) if has("parentUuid") || has("sessionId") || has("leafUuid") || has("snapshot") => Some(Format::ClaudeCode),
+        Some(_) if has("parentUuid") || has("sessionId") || has("leafUuid") || has("snapshot") => {
+            Some(Format::ClaudeCode)
+        }
         Some("user" | "assistant") if has("message") => Some(Format::ClaudeCode),
         _ if has("steps") && (has("schema_version") || has("agent")) => Some(Format::Atif),
         _ if has("decisions") || (has("name") && has("input")) => Some(Format::Decisions),

@@ -57,8 +57,12 @@ impl Reader {
                 let result = CallResult { content, is_error: event.flag("isError") };
                 event.text("toolCallId").and_then(|id| builder.add_result(&id, result))
             }
-            Some("entry_appended") => event.object("entry").and_then(|entry| self.step_of_entry(builder, place, &entry)),
-            Some("compaction_end" | "auto_compaction_end") => event.object("result").map(|it| compaction(builder, place, &it)),
+            Some("entry_appended") => {
+                event.object("entry").and_then(|entry| self.step_of_entry(builder, place, &entry))
+            }
+            Some("compaction_end" | "auto_compaction_end") => {
+                event.object("result").map(|it| compaction(builder, place, &it))
+            }
             _ => None,
         };
         if step.is_some() {
@@ -74,7 +78,9 @@ impl Reader {
             builder.session.cwd = entry.string("cwd");
             return;
         }
-        if id.is_some() && !self.seen_entries.insert(hash((&id, entry.raw("parentId"), entry.raw("timestamp"), json.len()))) {
+        if id.is_some()
+            && !self.seen_entries.insert(hash((&id, entry.raw("parentId"), entry.raw("timestamp"), json.len())))
+        {
             return;
         }
         let step = self.step_of_entry(builder, place, entry);
@@ -89,7 +95,9 @@ impl Reader {
 
     fn step_of_entry(&mut self, builder: &mut Builder, place: &Place, entry: &Object) -> Option<usize> {
         match entry.text("type")?.as_ref() {
-            "message" if entry.flag(ADDED_ENTRY_KEY) => Some(user(builder, place, &entry.object("message")?, "content", false)),
+            "message" if entry.flag(ADDED_ENTRY_KEY) => {
+                Some(user(builder, place, &entry.object("message")?, "content", false))
+            }
             "message" => self.read_message(builder, place, entry.raw("message")?),
             "custom_message" => custom(builder, place, entry),
             "branch_summary" => Some(user(builder, place, entry, "summary", true)),
@@ -103,15 +111,19 @@ impl Reader {
         match message.text("role")?.as_ref() {
             "user" => Some(user(builder, place, &message, "content", false)),
             "custom" | "hookMessage" => custom(builder, place, &message),
-            "bashExecution" => (!message.flag("excludeFromContext")).then(|| user(builder, place, &message, "output", true)),
+            "bashExecution" => {
+                (!message.flag("excludeFromContext")).then(|| user(builder, place, &message, "output", true))
+            }
             "toolResult" => {
-                let result = CallResult { content: place.field(&message, "content"), is_error: message.flag("isError") };
+                let result =
+                    CallResult { content: place.field(&message, "content"), is_error: message.flag("isError") };
                 builder.add_result(&message.text("toolCallId")?, result)
             }
             "assistant" => Some(self.read_response(builder, place, json, &message)),
             "system" => {
                 let cwd = message.object("sections")?.text("cwd")?;
-                builder.session.cwd = Some(cwd.trim_start_matches("<cwd>").trim_end_matches("</cwd>").trim().to_owned());
+                builder.session.cwd =
+                    Some(cwd.trim_start_matches("<cwd>").trim_end_matches("</cwd>").trim().to_owned());
                 None
             }
             _ => None,
@@ -148,7 +160,8 @@ fn user(builder: &mut Builder, place: &Place, holder: &Object, key: &str, hidden
 }
 
 fn custom(builder: &mut Builder, place: &Place, message: &Object) -> Option<usize> {
-    (!message.is("customType", RESUME_MARKER)).then(|| user(builder, place, message, "content", !message.flag("display")))
+    (!message.is("customType", RESUME_MARKER))
+        .then(|| user(builder, place, message, "content", !message.flag("display")))
 }
 
 fn compaction(builder: &mut Builder, place: &Place, entry: &Object) -> usize {

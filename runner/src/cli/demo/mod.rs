@@ -1,0 +1,133 @@
+//! `hx demo`: one story, told by running the same commands that a user would.
+
+mod model;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use hx_scripted_model::Protocol;
+use serde_json::json;
+
+use super::{Context, input};
+use crate::config::Backend;
+use crate::display::{BOLD, CYAN, Out, paint};
+use crate::error::{Context as _, Error, Result};
+use crate::fork::create_empty_dir;
+use crate::store;
+
+macro_rules! example {
+    ($($name:literal),*) => {
+        [$(($name, include_str!(concat!("../../../../examples/stale-config/", $name)))),*]
+    };
+}
+
+const FILES: [(&str, &str); 5] = example!("README.md", "config/old.yaml", "config/new.yaml", "server.sh", "test.sh");
+const TASK: &str = "Raise the request timeout to 30 seconds.";
+const GUIDANCE: &str = "old.yaml is obsolete. The live settings are in new.yaml.";
+
+/// Tell the whole story on a small repository, with a scripted model and no API key
+#[derive(clap::Args)]
+pub struct Args {
+    /// An empty folder for the example and the report [default: in HX_HOME]
+    #[arg(short, long, value_name = "DIR")]
+    out: Option<PathBuf>,
+    /// The agent image [default: localhost/hx-agent]
+    #[arg(long)]
+    image: Option<String>,
+    /// The engine [default: the first that is found]
+    #[arg(long, ignore_case = true)]
+    backend: Option<Backend>,
+}
+
+struct Stage {
+    out: Out,
+    dir: PathBuf,
+    home: PathBuf,
+    is_quiet: bool,
+}
+
+pub fn run(context: &Context, args: Args) -> Result<u8> {
+    let dir = args.out.unwrap_or_else(|| context.home.path().join("demo").join(store::short_id(&store::new_id())));
+    let dir = create_empty_dir(&dir, "choose another --out")?;
+    let model = model::start().map_err(|cause| Error::failure(format!("cannot start the scripted model: {cause}")))?;
+    let environment = json!({
+        "model": "scripted", "network": "host", "image": args.image, "backend": args.backend,
+        "env": {"HX_MODEL_BASE_URL": model.base_url(Protocol::OpenAi)},
+    });
+    write_example(&dir, &environment.to_string())?;
+    let mut stage = Stage {
+        out: Out::for_people(context.json),
+        dir: dir.clone(),
+        home: context.home.path().into(),
+        is_quiet: context.json,
+    };
+
+    stage.out.paragraph("The model in this demo is scripted and varies at random, so it needs no API key. The containers, the agent and the statistics are real.");
+    stage.tell("1. The agent edits a stale config, and the tests fail.");
+    stage.hx(&["agent", "run", "--cwd", "app", "--environment", "scripted.json", "--prompt", TASK], 1)?;
+    stage.tell("2. It went wrong in turn 2, so one sentence goes in just before that.");
+    stage.hx(&["edit", "last", "--anchor", "turn:1", "--message", GUIDANCE], 0)?;
+    stage.tell("3. Fork the run there, files included: 10 samples without the sentence and 10 with it.");
+    stage.hx(&["replay", "last", "--patch", "patch.md", "--samples", "10", "--check", "sh test.sh"], 0)?;
+    stage.tell("4. Which file is edited moved beyond chance. The model reads the README and runs git on coin flips: those counts differ too, and that is noise.");
+    stage.hx(&["report", "last", "--out", "report.html"], 0)?;
+    let report = dir.join("report.html");
+    stage.out.say(format!("Open {}", report.display()));
+
+    stage.tell("The same with a real model, in your own repository:");
+    for line in [
+        "export ANTHROPIC_API_KEY=...",
+        "hx agent run --prompt 'your task'",
+        "hx view last",
+        "hx edit last --anchor turn:1",
+        "hx replay last --patch patch.md --samples 10 --check 'your tests'",
+        "hx report last --out report.html",
+    ] {
+        stage.out.line(format!("  {line}"));
+    }
+    stage.out.flush();
+    context.report(&json!({"dir": dir, "report": report}), |_| {})
+}
+
+fn write_example(dir: &Path, environment: &str) -> Result<()> {
+    let app = dir.join("app");
+    store::create_private_dir(&app.join("config"))?;
+    let files = FILES
+        .map(|(name, content)| (app.join(name), content))
+        .into_iter()
+        .chain([(dir.join("scripted.json"), environment)]);
+    files.into_iter().try_for_each(|(path, content)| fs::write(&path, content).cannot("write", &path))?;
+    // The story works in a plain folder too, on a machine with no git.
+    let script =
+        "git init -q && git add . && git -c user.name=hx -c user.email=hx@localhost commit -qm 'Add the server'";
+    let _ = Command::new("sh").args(["-c", script]).current_dir(&app).env("GIT_CONFIG_GLOBAL", "/dev/null").output();
+    Ok(())
+}
+
+impl Stage {
+    fn tell(&mut self, words: &str) {
+        self.out.line("");
+        self.out.wrapped(["", "   "], BOLD, words, usize::MAX);
+    }
+
+    fn hx(&mut self, args: &[&str], expected: i32) -> Result<()> {
+        let typed = Vec::from_iter(args.iter().map(input::quoted)).join(" ");
+        self.out.line(paint(CYAN, format!("$ hx {typed}")));
+        self.out.flush();
+        let exe = std::env::current_exe().cannot("find", "hx".as_ref())?;
+        let stdout = if self.is_quiet { std::io::stderr().into() } else { Stdio::inherit() };
+        let status = Command::new(&exe)
+            .args(args)
+            .current_dir(&self.dir)
+            .env("HX_HOME", &self.home)
+            .stdout(stdout)
+            .status()
+            .cannot("run", &exe)?;
+        match status.code() == Some(expected) {
+            true => Ok(()),
+            false => Err(Error::failure(format!("the demo stopped, since that command ended with {status}"))
+                .hint("`hx doctor` checks the set-up")),
+        }
+    }
+}

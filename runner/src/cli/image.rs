@@ -1,0 +1,66 @@
+use std::path::PathBuf;
+
+use serde_json::json;
+
+use super::Context;
+use crate::config::{Backend, Config, DEFAULT_IMAGE, EnvFlag, Network};
+use crate::engine::{self, Image};
+use crate::error::{Error, Result};
+use crate::image::Build;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    Build(Args),
+}
+
+/// Build the agent image from the files inside this binary
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  hx image build
+  hx image build --base docker.io/library/python:3.13-slim --tag localhost/hx-python
+  hx image build --skill ./team-skills --tag registry.example.com/hx-agent")]
+pub struct Args {
+    /// Lay the agent over this glibc image, which holds your toolchain
+    #[arg(long, value_name = "IMAGE")]
+    base: Option<String>,
+    /// Vendor a skill, or a folder of skills
+    #[arg(long, value_name = "DIR")]
+    skill: Vec<PathBuf>,
+    /// Set BASE_IMAGE, RUST_IMAGE, NODE_IMAGE or a proxy variable
+    #[arg(long, value_name = "K=V")]
+    build_arg: Vec<EnvFlag>,
+    /// The image's name
+    #[arg(short, long, default_value = DEFAULT_IMAGE)]
+    tag: String,
+    /// The engine [default: the first that is found]
+    #[arg(long, ignore_case = true)]
+    backend: Option<Backend>,
+    /// The network of the build's steps [default: bridge]
+    #[arg(long, ignore_case = true)]
+    network: Option<Network>,
+}
+
+pub async fn build(context: &Context, args: Args) -> Result<u8> {
+    let config = Config::load(&context.home)?;
+    let defaults = Build::from_config(&config);
+    let mut build =
+        Build { tag: args.tag, skills: args.skill, network: args.network.unwrap_or(defaults.network), ..defaults };
+    build.args.extend(
+        args.build_arg
+            .into_iter()
+            .filter_map(|EnvFlag { name, value }| Some((name.clone(), value.or_else(|| std::env::var(name).ok())?))),
+    );
+    build.args.extend(args.base.map(|base| ("BASE_IMAGE".to_owned(), base)));
+    if build.network == Network::None {
+        return Err(Error::usage("the build downloads packages, so it needs a network").hint("use bridge or host"));
+    }
+    let backend = args.backend.or(config.backend.filter(|backend| *backend != Backend::K8s));
+    let engine = engine::discover(&context.home, backend, &Default::default()).await?;
+    tracing::info!("Building {} with {}", build.tag, engine.describe());
+    engine.build(&build).await?;
+    let Image::Present { id } = engine.image(&build.tag).await? else {
+        return Err(Error::failure(format!("the build ended without making {}", build.tag)).hint("run it again"));
+    };
+    context.report(&json!({"image": build.tag, "id": id}), |out| out.say(format!("Built {}", build.tag)))
+}

@@ -1,0 +1,47 @@
+//! The files that a user hands to a command. `-` is standard input.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use hx_contract::patch::{MAX_PATCH_BYTES, Patch};
+use hx_contract::task::MAX_REQUIREMENT_BYTES;
+
+use crate::error::{Context, Error, Result};
+
+/// Reads one byte past the limit, so that the caller can tell a file that is too long.
+fn read(path: &Path, limit: u64) -> Result<Vec<u8>> {
+    let input: Box<dyn Read> =
+        if path == "-" { Box::new(std::io::stdin()) } else { Box::new(File::open(path).unreadable(path)?) };
+    let mut bytes = Vec::new();
+    input.take(limit + 1).read_to_end(&mut bytes).unreadable(path)?;
+    Ok(bytes)
+}
+
+pub fn requirement(path: &Path) -> Result<String> {
+    let bytes = read(path, MAX_REQUIREMENT_BYTES)?;
+    if bytes.len() as u64 > MAX_REQUIREMENT_BYTES {
+        return Err(Error::usage(format!("{} is larger than {} MiB", path.display(), MAX_REQUIREMENT_BYTES >> 20))
+            .hint("put the bulk in the workspace"));
+    }
+    let text = String::from_utf8(bytes)
+        .map_err(|_| Error::usage(format!("{} is not UTF-8 text", path.display())).hint("save it as UTF-8"))?;
+    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
+}
+
+pub fn patch(path: &Path) -> Result<Patch> {
+    Ok(Patch::parse(&path.to_string_lossy(), &read(path, MAX_PATCH_BYTES as u64)?)?)
+}
+
+pub fn patch_of_message(message: &str) -> Result<Patch> {
+    if message.trim().is_empty() {
+        return Err(Error::usage("--message is empty").hint("write the guidance there"));
+    }
+    Ok(Patch::parse("--message", format!("role: user\n---\n{message}").as_bytes())?)
+}
+
+/// A word as it must be typed in a shell, for the commands that hx suggests.
+pub fn quoted(word: impl AsRef<std::ffi::OsStr>) -> String {
+    let word = word.as_ref().to_string_lossy();
+    shlex::try_quote(&word).unwrap_or_default().into_owned()
+}

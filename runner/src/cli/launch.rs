@@ -1,0 +1,112 @@
+//! What `agent run` and `run resume` share: their flags, and seeing a run through to its end.
+
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+
+use hx_contract::settings::MAX_TIMEOUT_SEC;
+use hx_contract::vars;
+
+use super::Context;
+use crate::config::{Choices, EnvFlag};
+use crate::display::live::LiveView;
+use crate::display::{self, DIM, Out, runs};
+use crate::error::{Context as _, Result};
+use crate::run::{Interrupt, Launcher, NewRun, start_run};
+use crate::store::{Claim, OutputDir, short_id};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A label for the run
+    #[arg(short, long)]
+    pub name: Option<String>,
+    /// Print the run's id and return at once
+    #[arg(short, long)]
+    pub detach: bool,
+    /// The wall-clock limit [default: 1800]
+    #[arg(long, value_name = "SEC", value_parser = clap::value_parser!(u64).range(1..=MAX_TIMEOUT_SEC))]
+    timeout: Option<u64>,
+    /// The most model responses, or 0 for no limit [default: 200]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(..=1_000_000))]
+    max_rounds: Option<u64>,
+    /// "Done" counts only once this shell command exits 0
+    #[arg(long, value_name = "CMD")]
+    verify: Option<String>,
+    /// Post the final result here as JSON
+    #[arg(long, value_name = "URL", value_parser = web_url)]
+    pub notify: Option<String>,
+    #[command(flatten)]
+    choices: Choices,
+}
+
+fn web_url(text: &str) -> Result<String, &'static str> {
+    let url = reqwest::Url::parse(text.trim()).ok().filter(|url| ["http", "https"].contains(&url.scheme()));
+    url.map(String::from).ok_or("give an http:// or https:// URL")
+}
+
+impl Args {
+    pub fn choices(&self) -> Choices {
+        let limits = [
+            (vars::TIMEOUT_SEC, self.timeout.map(|it| it.to_string())),
+            (vars::MAX_ROUNDS, self.max_rounds.map(|it| it.to_string())),
+        ];
+        let flags = limits.into_iter().chain([(vars::VERIFY, self.verify.clone())]);
+        let mut choices = self.choices.clone();
+        choices.env.extend(flags.filter_map(|(name, value)| Some(EnvFlag::new(name, value?))));
+        choices
+    }
+}
+
+pub async fn see_through(
+    context: &Context,
+    launcher: &Launcher,
+    claim: Claim,
+    run: NewRun<'_>,
+    detach: bool,
+) -> Result<u8> {
+    let (id, is_local) = (run.manifest.run_id.clone(), launcher.engine.location() == "local");
+    let workspace: Option<PathBuf> = run.manifest.workspace.clone().filter(|_| is_local);
+    let place = workspace.as_ref().map(|dir| format!(", in {}", dir.display())).unwrap_or_default();
+    let model =
+        run.settings.model.as_ref().filter(|_| detach).map(|model| format!(", with {model}")).unwrap_or_default();
+    let short = short_id(&id);
+    let interrupt = Interrupt::on_signals()?;
+    let running = start_run(launcher, claim, run, &interrupt).await?;
+    tracing::info!("Run {short} on {}{place}{model}", launcher.engine.describe());
+    if detach && !interrupt.is_raised() {
+        let scaffold = running.job.scaffold.clone();
+        drop(running);
+        spawn_watcher(context, &id)?;
+        tracing::info!("Follow it with `hx run logs {short} --follow`.");
+        return context.report(&scaffold, |out| out.line(&id));
+    }
+
+    let mut view = LiveView::new(&OutputDir::new(&running.job.output), Out::for_people(context.json));
+    let follow = async {
+        view.follow().await;
+        std::future::pending().await
+    };
+    let result = tokio::select! { result = running.finish(&interrupt) => result?, never = follow => never };
+    let mut out = view.end();
+    if !is_local || result.err == Some(1) {
+        let advice = if is_local {
+            format!("`hx view {short}` shows where it could be forked.")
+        } else {
+            format!("Your folder is unchanged; `hx run diff {short}` gives the changes.")
+        };
+        out.wrapped([""; 2], DIM, &advice, 3);
+    }
+    runs::show_ending(&mut out, &result);
+    out.flush();
+    if context.json {
+        display::print_json(&result)?;
+    }
+    Ok(result.err.unwrap_or(10))
+}
+
+/// The watcher only makes the result and `--notify` prompt. If it dies, the next hx command collects the run.
+fn spawn_watcher(context: &Context, id: &str) -> Result<()> {
+    let exe = std::env::current_exe().cannot("find", "hx".as_ref())?;
+    let mut watcher = Command::new(&exe);
+    watcher.args(["run", "watch", id]).env("HX_HOME", context.home.path()).current_dir("/");
+    watcher.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().map(drop).cannot("run", &exe)
+}

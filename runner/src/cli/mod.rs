@@ -1,0 +1,140 @@
+//! The command line. Each command has a file with its arguments and one function, which returns the exit code.
+
+mod agent;
+mod completions;
+mod demo;
+mod diff;
+mod doctor;
+mod edit;
+mod fork;
+mod image;
+mod input;
+mod launch;
+mod replay;
+mod report;
+mod run;
+mod view;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use serde_json::json;
+
+use crate::display::{self, log};
+use crate::error::{Error, Result};
+use crate::store::Home;
+
+/// Each sample of a replay keeps its trace open.
+const OPEN_FILES: u64 = 10_240;
+
+/// Run a coding agent in a container, fork it at any turn, and test whether guidance changes what it does
+#[derive(Parser)]
+#[command(
+    name = "hx",
+    version,
+    max_term_width = 110,
+    after_help = "\
+Examples:
+  hx demo                                   the whole story, with no API key
+  hx agent run --prompt 'add /api/health'   work in this folder until done
+  hx view last                              see its turns
+  hx edit last --anchor turn:3              write guidance into patch.md
+  hx replay last --patch patch.md           does that change what it does?"
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    /// Print one JSON document on standard output
+    #[arg(long, global = true, help_heading = "Output")]
+    json: bool,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the agent on a task
+    #[command(subcommand)]
+    Agent(agent::Command),
+    /// List, follow, resume and remove runs
+    #[command(subcommand)]
+    Run(run::Command),
+    View(view::Args),
+    Edit(edit::Args),
+    Replay(Box<replay::Args>),
+    Fork(fork::Args),
+    Diff(diff::Args),
+    Report(report::Args),
+    /// Build the agent image
+    #[command(subcommand)]
+    Image(image::Command),
+    Doctor(doctor::Args),
+    Demo(demo::Args),
+    Completions(completions::Args),
+}
+
+/// What every command is given.
+struct Context {
+    home: Home,
+    json: bool,
+}
+
+impl Context {
+    /// Prints the document with `--json`, and otherwise lets `show` write for people.
+    fn report(&self, document: &impl serde::Serialize, show: impl FnOnce(&mut display::Out)) -> Result<u8> {
+        if self.json {
+            display::print_json(document)?;
+        } else {
+            show(&mut display::Out::stdout());
+        }
+        Ok(0)
+    }
+}
+
+/// Runs `hx` with this process's arguments.
+pub fn main() -> ExitCode {
+    let (ended, json) = match Cli::try_parse() {
+        Ok(Cli { command, json }) => (start(command, json).inspect_err(log::print_error), json),
+        Err(help) if !help.use_stderr() => help.exit(),
+        Err(complaint) => {
+            let _ = complaint.print();
+            (Err(Error::usage(complaint.to_string().trim())), std::env::args_os().any(|arg| arg == "--json"))
+        }
+    };
+    ExitCode::from(ended.unwrap_or_else(|error| {
+        if json {
+            let _ = display::print_json(&json!({"err": error.exit_code(), "msg": error.message, "hint": error.hint}));
+        }
+        error.exit_code()
+    }))
+}
+
+fn start(command: Command, json: bool) -> Result<u8> {
+    log::install();
+    #[allow(deprecated, reason = "bollard's TLS is built on ring, and one provider serves all three clients")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    let _ = getrlimit(Resource::RLIMIT_NOFILE)
+        .and_then(|(soft, hard)| setrlimit(Resource::RLIMIT_NOFILE, soft.max(OPEN_FILES).min(hard), hard));
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let runtime = runtime.map_err(|cause| Error::failure(format!("cannot start: {cause}")))?;
+    runtime.block_on(dispatch(command, &Context { home: Home::from_env()?, json }))
+}
+
+async fn dispatch(command: Command, context: &Context) -> Result<u8> {
+    if !matches!(command, Command::Completions(_)) {
+        crate::run::reconcile(&context.home).await;
+    }
+    match command {
+        Command::Agent(agent::Command::Run(args)) => agent::run(context, *args).await,
+        Command::Run(command) => run::dispatch(context, command).await,
+        Command::View(args) => view::run(context, args),
+        Command::Edit(args) => edit::run(context, args),
+        Command::Replay(args) => replay::run(context, *args).await,
+        Command::Fork(args) => fork::run(context, args),
+        Command::Diff(args) => diff::run(context, args),
+        Command::Report(args) => report::run(context, args),
+        Command::Image(image::Command::Build(args)) => image::build(context, args).await,
+        Command::Doctor(args) => doctor::run(context, args).await,
+        Command::Demo(args) => demo::run(context, args),
+        Command::Completions(args) => completions::run(args),
+    }
+}

@@ -1,0 +1,95 @@
+//! The commands on one run.
+
+use std::io::IsTerminal;
+
+use anstyle::Style;
+use hx_contract::files;
+use serde_json::{Value, json};
+
+use crate::cli::Context;
+use crate::display::live::LiveView;
+use crate::display::{self, BOLD, CYAN, GREEN, Out, RED, paint, runs, text};
+use crate::error::{Error, Result};
+use crate::run::{self, Interrupt, RunState};
+use crate::store::{StoredRun, short_id};
+
+fn trace_lines(run: &StoredRun) -> Vec<Value> {
+    let mut lines = Vec::new();
+    run.output.follow().read_new(|line| lines.extend(serde_json::from_str(line).ok()));
+    lines
+}
+
+pub fn get(context: &Context, run: &StoredRun, with_trace: bool) -> Result<u8> {
+    let (result, manifest) = (RunState::of(&context.home, run)?.result, run.manifest().ok());
+    let mut document = json!(result);
+    if with_trace && context.json {
+        document["trace"] = trace_lines(run).into();
+    }
+    context.report(&document, |out| {
+        let mut facts = runs::facts(&result, manifest.as_ref());
+        facts.extend(manifest.and_then(|it| it.workspace).map(|dir| ("Workspace", dir.display().to_string())));
+        facts.push(("Folder", run.output.path().display().to_string()));
+        runs::show_facts(out, &facts);
+        runs::show_ending(out, &result);
+        if with_trace {
+            run.output.follow().read_new(|line| out.say(line.trim_end()));
+        }
+    })
+}
+
+pub fn status(context: &Context, run: &StoredRun) -> Result<u8> {
+    let state = RunState::of(&context.home, run)?;
+    let (result, data) = (&state.result, &state.result.data);
+    let document = json!({
+        "runId": run.id, "state": state.word(), "err": result.err, "msg": result.msg,
+        "stopReason": data.stop_reason, "status": data.status, "rounds": data.rounds,
+    });
+    context.report(&document, |out| out.line(state.word()))
+}
+
+pub async fn logs(context: &Context, run: &StoredRun, follow: bool) -> Result<u8> {
+    let never = Interrupt::never();
+    let ending = async { if follow { run::wait_for(&context.home, &run.id, &never).await } else { Ok(()) } };
+    if context.json {
+        ending.await?;
+        return display::print_json(&trace_lines(run)).map(|()| 0);
+    }
+    let mut view = LiveView::new(&run.output, Out::stdout());
+    tokio::select! { ended = ending => ended?, () = view.follow() => return Ok(0) }
+    runs::show_ending(&mut view.end(), &RunState::of(&context.home, run)?.result);
+    Ok(0)
+}
+
+pub async fn cancel(context: &Context, run: &StoredRun) -> Result<u8> {
+    if !context.home.is_active(&run.id) {
+        tracing::info!("Run {} had already ended.", short_id(&run.id));
+    }
+    run::cancel(&context.home, &run.id).await?;
+    let result = RunState::of(&context.home, run)?.result;
+    context.report(&result, |out| runs::show_ending(out, &result))
+}
+
+pub fn diff(context: &Context, run: &StoredRun) -> Result<u8> {
+    let id = short_id(&run.id);
+    if RunState::of(&context.home, run)?.is_running {
+        return Err(
+            Error::usage(format!("run {id} is still running")).hint(format!("wait with `hx run logs {id} --follow`"))
+        );
+    }
+    let mut patch = run
+        .output
+        .open(files::CHANGES)
+        .map_err(|error| error.hint(format!("`hx run logs {id}` shows how the run ended")))?;
+    if !context.json && !std::io::stdout().is_terminal() {
+        return display::print_bytes(|out| std::io::copy(&mut patch, out).map(drop)).map(|()| 0);
+    }
+    let patch = String::from_utf8_lossy(&run.output.read(files::CHANGES)?).into_owned();
+    context.report(&json!({"runId": run.id, "patch": patch}), |out| {
+        for line in patch.lines() {
+            let styles = [("diff ", BOLD), ("@@", CYAN), ("+", GREEN), ("-", RED)];
+            let style =
+                styles.iter().find(|(start, _)| line.starts_with(start)).map_or(Style::new(), |(_, style)| *style);
+            out.line(paint(style, text::visible_lines(line)));
+        }
+    })
+}

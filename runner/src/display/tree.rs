@@ -1,0 +1,120 @@
+//! A transcript as a tree of turns, each under the anchor that follows it.
+
+use anstyle::Style;
+
+use super::{BOLD, CYAN, DIM, GREEN, Out, RED, YELLOW, paint, text};
+use crate::transcript::{Call, Lane, Response, Step, StepKind, Transcript};
+
+const TEXT_LINES: usize = 6;
+const THINKING_LINES: usize = 3;
+
+pub fn show(out: &mut Out, name: &str, transcript: &Transcript, all: bool) {
+    let (main, whole) = (transcript.decisions(false).len(), transcript.decisions(true).len());
+    let turns = transcript.last_turn().saturating_sub(transcript.session.first_turn) as usize;
+    let facts = [
+        transcript.format.name().to_owned(),
+        text::count(turns, "turn"),
+        text::count(if all { whole } else { main }, "decision"),
+    ];
+    out.fitted("", BOLD, name);
+    out.fitted("", DIM, &facts.into_iter().chain(transcript.session.model.clone()).collect::<Vec<_>>().join(" · "));
+
+    let on_main_line: std::collections::HashSet<usize> = transcript.main.iter().copied().collect();
+    let mut has_start = false;
+    for step in transcript.line(all) {
+        if out.is_closed {
+            return;
+        }
+        if step.lane == Lane::Main && !std::mem::replace(&mut has_start, true) {
+            out.line("");
+            out.line(paint(CYAN.bold(), format!("turn:{}", transcript.session.first_turn)));
+        }
+        show_step(out, step);
+    }
+
+    out.line("");
+    let count = |lane| {
+        transcript
+            .steps
+            .iter()
+            .enumerate()
+            .filter(|(index, step)| step.lane == lane && (lane == Lane::Aborted || !on_main_line.contains(index)))
+            .count()
+    };
+    let hidden = [Lane::Abandoned, Lane::Aborted, Lane::Subagent].map(|lane| (count(lane), lane_name(lane)));
+    let hidden: Vec<String> = hidden
+        .iter()
+        .filter(|it| it.0 > 0 && !all)
+        .map(|(count, name)| format!("{name} ({})", text::count(*count, "message")))
+        .collect();
+    if !hidden.is_empty() {
+        out.wrapped([""; 2], YELLOW, &format!("--all also shows: {}.", hidden.join(", ")), usize::MAX);
+    }
+    out.wrapped([""; 2], DIM, "A patch at turn:N is read after that turn, so it can change turn N+1.", usize::MAX);
+}
+
+fn lane_name(lane: Lane) -> &'static str {
+    match lane {
+        Lane::Main => "",
+        Lane::Aborted => "aborted response",
+        Lane::Abandoned => "abandoned branch",
+        Lane::Subagent => "subagent",
+    }
+}
+
+fn show_step(out: &mut Out, step: &Step) {
+    let margin = if step.lane == Lane::Main { String::new() } else { paint(YELLOW, "  ┆ ") };
+    let mark =
+        if step.lane == Lane::Main { String::new() } else { paint(YELLOW, format!("[{}] ", lane_name(step.lane))) };
+    let trunk = format!("{margin}{} ", paint(DIM, "│"));
+    match &step.kind {
+        StepKind::User { content, hidden } => {
+            let (label, style, lines) =
+                if *hidden { ("hidden: ", DIM, 1) } else { ("user: ", Style::new(), TEXT_LINES) };
+            out.wrapped(
+                [&format!("{trunk}{mark}{}", paint(BOLD, label)), &trunk],
+                style,
+                text::prompt(&content.text()),
+                lines,
+            );
+        }
+        StepKind::Compaction { summary, .. } => {
+            out.wrapped([&format!("{trunk}{mark}{}", paint(YELLOW, "[compaction] ")), &trunk], DIM, &summary.text(), 2);
+        }
+        StepKind::Response(response) => {
+            let anchor =
+                if step.lane == Lane::Main { paint(CYAN.bold(), format!("turn:{} ", step.turn)) } else { mark };
+            out.fitted(&format!("{margin}{anchor}"), DIM, step.id());
+            show_response(out, response, &margin, &trunk);
+        }
+    }
+}
+
+fn show_response(out: &mut Out, response: &Response, margin: &str, trunk: &str) {
+    out.wrapped([trunk; 2], DIM.italic(), &response.thinking(), THINKING_LINES);
+    out.wrapped([trunk; 2], Style::new(), &response.text(), TEXT_LINES);
+    for (index, call) in response.calls.iter().enumerate() {
+        let is_last = index + 1 == response.calls.len();
+        let branch = paint(DIM, if is_last { "└─" } else { "├─" });
+        out.fitted(
+            &format!("{margin}{branch} {} ", outcome_mark(call)),
+            Style::new(),
+            &text::call(&call.name, &call.input.value()),
+        );
+        if let Some(result) = call.result.as_ref().filter(|result| result.is_error) {
+            out.fitted(
+                &format!("{margin}{}    ", paint(DIM, if is_last { " " } else { "│" })),
+                RED,
+                &result.content.text(),
+            );
+        }
+    }
+}
+
+fn outcome_mark(call: &Call) -> String {
+    match &call.result {
+        None => paint(YELLOW, "?"),
+        Some(result) if result.is_error => paint(RED, "✗"),
+        Some(_) => paint(GREEN, "✓"),
+    }
+}

@@ -1,0 +1,111 @@
+//! One sample as a report shows it: its decisions and its file changes, masked and cut to size.
+
+use hx_contract::files;
+use hx_contract::mask::Masker;
+use hx_contract::trace::{Event, SECRET_IN_FILES};
+
+use crate::compare::{Sample, behaviours_of_call};
+use crate::display::text;
+use crate::transcript::Call;
+
+const MAX_CHANGES_BYTES: usize = 100_000;
+
+pub struct Row<'a> {
+    pub arm: &'static str,
+    pub number: usize,
+    pub is_typical: bool,
+    pub sample: &'a Sample,
+}
+
+pub struct Entry {
+    pub turn: u64,
+    pub key: u64,
+    pub outcome: &'static str,
+    pub title: String,
+    pub behaviours: Vec<String>,
+    /// What the model said before its first call of the turn.
+    pub words: String,
+    pub input: String,
+    pub result: String,
+}
+
+/// Masking comes first, since a secret that is cut short can no longer be recognised.
+pub fn title(call: &Call, masker: &Masker) -> String {
+    text::fit(&masker.text(&text::call(&call.name, &call.input.value())), 120)
+}
+
+impl Row<'_> {
+    pub fn name(&self) -> String {
+        if self.arm == "run" { "The run".into() } else { format!("{} {}", self.arm, self.number) }
+    }
+
+    pub fn ending(&self) -> String {
+        let check = self.sample.check.map(|passed| if passed { "check passed" } else { "check failed" }.to_owned());
+        match &self.sample.lost {
+            Some(why) if self.arm != "run" => text::fit(&format!("left out: {why}"), 200),
+            _ => Vec::from_iter(self.sample.stop_reason.map(|reason| reason.to_string()).into_iter().chain(check))
+                .join(", "),
+        }
+    }
+
+    pub fn entries(&self, masker: &Masker, max_bytes: usize) -> Vec<Entry> {
+        let Some(transcript) = &self.sample.transcript else { return Vec::new() };
+        let excerpt = |text: &str| text::excerpt(masker.text(text).trim_end(), max_bytes);
+        let mut entries = Vec::new();
+        for (turn, response) in
+            transcript.line(false).into_iter().filter_map(|step| Some((step.turn, step.response()?)))
+        {
+            let mut words = excerpt(&response.text());
+            for call in &response.calls {
+                let input = call.arguments();
+                let fields = input
+                    .as_object()
+                    .into_iter()
+                    .flatten()
+                    .map(|(key, value)| format!("{key}: {}", text::plain(value)));
+                entries.push(Entry {
+                    turn,
+                    key: call.key,
+                    outcome: call.outcome(),
+                    title: title(call, masker),
+                    behaviours: behaviours_of_call(&call.name, &input, transcript.session.cwd.as_deref()),
+                    words: std::mem::take(&mut words),
+                    input: excerpt(&fields.collect::<Vec<_>>().join("\n")),
+                    result: call.result.as_ref().map(|result| excerpt(&result.content.text())).unwrap_or_default(),
+                });
+            }
+        }
+        entries
+    }
+
+    /// `changes.patch` is exact, so it is left out when the entrypoint saw a secret in the files.
+    pub fn changes(&self, masker: &Masker) -> String {
+        let Some(folder) = self.sample.folder.as_ref().filter(|folder| folder.has(files::CHANGES)) else {
+            return String::new();
+        };
+        if folder
+            .events()
+            .iter()
+            .any(|event| matches!(event, Event::Warning { detail } if detail.starts_with(SECRET_IN_FILES)))
+        {
+            return format!("Not shown, since a file holds a secret. See {}.", files::CHANGES);
+        }
+        match folder.read_start(files::CHANGES, (MAX_CHANGES_BYTES + masker.longest() + 1) as u64) {
+            Ok(bytes) => {
+                let patch = masker.text(&String::from_utf8_lossy(&bytes)).into_owned();
+                let more = if patch.len() > MAX_CHANGES_BYTES { "\n… the rest is in changes.patch" } else { "" };
+                text::visible_lines(&patch[..patch.floor_char_boundary(MAX_CHANGES_BYTES)]) + more
+            }
+            Err(error) => error.message,
+        }
+    }
+
+    pub fn check_output(&self) -> String {
+        self.sample
+            .folder
+            .as_ref()
+            .and_then(|folder| folder.check())
+            .map(|check| text::excerpt(&check.output, 6000))
+            .unwrap_or_default()
+    }
+}
