@@ -19,8 +19,8 @@ WORKDIR /src
 COPY images/agent/package.json images/agent/package-lock.json images/agent/assemble.sh ./
 RUN npm ci --no-update-notifier --ignore-scripts --no-audit --no-fund --loglevel error && sh assemble.sh && rm -rf node_modules ~/.npm
 COPY images/agent/pi /opt/hx/bin/pi
-COPY entrypoint/bridge/bridge.ts ./
-RUN /opt/hx/bin/bun build bridge.ts --target bun --outfile /opt/hx/bridge.js
+COPY entrypoint/bridge/bridge.ts images/agent/use-bytecode.ts images/agent/warm.sh ./
+RUN sh warm.sh
 
 FROM ${BASE_IMAGE}
 USER root

@@ -20,6 +20,8 @@ pub const EXECUTION_LOCATION: &str = "HX_EXECUTION_LOCATION";
 
 pub const MODEL: &str = "HX_MODEL";
 pub const MODEL_BASE_URL: &str = "HX_MODEL_BASE_URL";
+/// What pi calls the provider at that URL.
+pub const ENDPOINT_PROVIDER: &str = "endpoint";
 pub const MODEL_API: &str = "HX_MODEL_API";
 pub const MODEL_API_KEY: &str = "HX_MODEL_API_KEY";
 pub const MODEL_PRICE: &str = "HX_MODEL_PRICE";

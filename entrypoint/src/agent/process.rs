@@ -4,14 +4,14 @@ use std::path::Path;
 use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
 
-use hx_contract::files;
+use hx_contract::{files, vars};
 use serde_json::Value;
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::process::{Child, ChildStderr, ChildStdout};
 use tokio::sync::mpsc;
 
 use crate::Stop;
-use crate::setup::{AgentEnvironment, Endpoint, INSTALL, Inputs, SkillFolders};
+use crate::setup::{AgentEnvironment, INSTALL, Inputs, SkillFolders};
 
 /// A longer line is handed on in pieces, which then count as garbage.
 const MAX_LINE_BYTES: usize = 256 << 20;
@@ -37,14 +37,14 @@ impl Agent {
         let mut command = environment.pi();
         command.args(["--mode", "rpc", "--offline", if settings.trust_project { "--approve" } else { "--no-approve" }]);
         command.arg("--session").arg(inputs.output.join(files::SESSION));
-        command.arg("--extension").arg(Path::new(INSTALL).join("bridge.js"));
+        command.arg("--extension").arg(Path::new(INSTALL).join("bridge.mjs"));
         command.arg("--append-system-prompt").arg(super::prompt::instructions(
             settings,
             &inputs.workspace,
             &inputs.output,
         ));
         if inputs.endpoint.is_some() {
-            command.args(["--provider", Endpoint::PROVIDER]);
+            command.args(["--provider", vars::ENDPOINT_PROVIDER]);
         }
         if let Some(model) = &settings.model {
             command.args(["--model", model]);

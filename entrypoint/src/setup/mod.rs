@@ -9,7 +9,7 @@ mod skills;
 pub use fork::fill_workspace;
 pub use home::AgentEnvironment;
 pub use inputs::{Inputs, Start, masker};
-pub use pi_config::{Endpoint, write_pi_config};
+pub use pi_config::write_pi_config;
 pub use skills::SkillFolders;
 
 /// Everything that hx adds to an image.

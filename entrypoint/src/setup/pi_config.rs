@@ -20,8 +20,6 @@ const APIS: [&str; 4] = ["openai-completions", "openai-responses", "anthropic-me
 pub struct Endpoint(Value);
 
 impl Endpoint {
-    pub const PROVIDER: &str = "endpoint";
-
     pub(super) fn read(vars: &Vars, settings: &Settings) -> Result<Option<Self>, Stop> {
         let is_url = |url: &str| ["http://", "https://"].iter().any(|it| url.to_ascii_lowercase().starts_with(it));
         let url =
@@ -73,7 +71,7 @@ pub fn write_pi_config(inputs: &Inputs) -> Result<(), Stop> {
     ]);
     let mut own = vec![("settings.json", settings)];
     if let Some(Endpoint(provider)) = &inputs.endpoint {
-        own.push(("models.json", Map::from_iter([("providers".into(), json!({Endpoint::PROVIDER: provider}))])));
+        own.push(("models.json", Map::from_iter([("providers".into(), json!({vars::ENDPOINT_PROVIDER: provider}))])));
     }
 
     let write = || {

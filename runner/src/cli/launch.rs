@@ -15,6 +15,7 @@ use crate::run::{Interrupt, Launcher, NewRun, start_run};
 use crate::store::{Claim, OutputDir, short_id};
 
 #[derive(clap::Args)]
+#[group(skip)]
 pub struct Args {
     /// A label for the run
     #[arg(short, long)]

@@ -194,7 +194,7 @@ mod tests {
             let (control, patched) = (control.decisions(false), patched.decisions(false));
             let changed = Diff::new(&control, &patched, Matching::Aligned).changed;
             let mut applied: Vec<u64> = control.iter().map(|decision| decision.call.key).collect();
-            changed.iter().rev().filter_map(|change| change.control_index).for_each(|index| drop(applied.remove(index)));
+            changed.iter().rev().filter_map(|change| change.control_index).for_each(|index| _ = applied.remove(index));
             changed.iter().filter_map(|it| it.patched_index.zip(it.after)).for_each(|(index, call)| applied.insert(index, call.key));
             prop_assert_eq!(applied, patched.iter().map(|decision| decision.call.key).collect::<Vec<_>>());
         }

@@ -118,7 +118,7 @@ impl CheckOutcome {
             "not_detected" => "not shown to be better or worse",
             direction => direction,
         };
-        format!("The check passed in {} (p = {}): the patched arm is {finding}.", self.rates, p_text(self.p_value))
+        format!("Samples that passed the check: {} (p = {}). The patched arm is {finding}.", self.rates, p_text(self.p_value))
     }
 }
 

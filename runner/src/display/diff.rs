@@ -78,16 +78,26 @@ fn highlight(before: &str, after: &str, has_colour: bool) -> String {
             (false, false) => format!("{open}{shown}{close}"),
         }
     };
-    let mut line = String::new();
-    for operation in diff.ops().iter().take(2 * MAX_EDITS) {
+    let mut pieces: Vec<(bool, String, String)> = Vec::new();
+    for (index, operation) in diff.ops().iter().enumerate() {
         let old: String = operation.old_range().filter_map(|index| diff.old_slice(index)).collect();
         let new: String = operation.new_range().filter_map(|index| diff.new_slice(index)).collect();
-        line += &match operation.tag() {
-            DiffTag::Equal => context(&old),
-            _ => mark(old, RED.strikethrough(), ["[-", "-]"]) + &mark(new, GREEN.bold(), ["{+", "+}"]),
-        };
+        // Two edits with only a space between them read better as one.
+        let is_gap = old == " " && index > 0 && index + 1 < diff.ops().len();
+        match (operation.tag() != DiffTag::Equal || is_gap, pieces.last_mut()) {
+            (true, Some((true, removed, added))) => {
+ removed.push_str(&old);
+ added.push_str(&new);
+ }
+            (is_edit, _) => pieces.push((is_edit, old, new)),
+        }
     }
-    line + if diff.ops().len() > 2 * MAX_EDITS { " …" } else { "" }
+    let more = if pieces.len() > 2 * MAX_EDITS { " …" } else { "" };
+    let show = |(is_edit, old, new): (bool, String, String)| match is_edit {
+        true => mark(old, RED.strikethrough(), ["[-", "-]"]) + &mark(new, GREEN.bold(), ["{+", "+}"]),
+        false => context(&old),
+    };
+    pieces.into_iter().take(2 * MAX_EDITS).map(show).collect::<String>() + more
 }
 
 fn context(same: &str) -> String {

@@ -77,7 +77,8 @@ pub async fn prepare(home: &Home, design: Design) -> Result<(Replay, Launcher)> 
     };
     let mut replay = Replay { dir, plan };
     let written = cut.write(&replay.fork_dir()).and_then(|restored| {
-        (replay.plan.recorded.tree, replay.plan.recorded.left_out) = (restored.tree, restored.left_out);
+        replay.plan.recorded.tree = restored.tree.filter(|_| copy_of.is_none());
+        replay.plan.recorded.left_out = restored.left_out;
         replay.save()
     });
     written.inspect_err(|_| replay.discard(home))?;

@@ -93,7 +93,7 @@ impl Fidelity {
             (!names.is_empty()).then(|| format!("{words}: {}.", names.join(", ")))
         };
         let groups = [
-            group(Some(true), "Same as at the fork"),
+            group(Some(true), "The same as in the recording"),
             group(Some(false), "Different from the recording"),
             group(None, "Not compared with the recording"),
             (!self.overrides.is_empty()).then(|| format!("Overridden in both arms: {}.", self.overrides.join(", "))),

@@ -20,7 +20,7 @@ impl Reader {
                 .objects("decisions")
                 .iter()
                 .filter(|it| it.has("name"))
-                .for_each(|it| drop(self.read(builder, place, it)));
+                .for_each(|it| _ = self.read(builder, place, it));
             return record.has("decisions");
         };
         let turn = record.raw("turn").map(hash);
