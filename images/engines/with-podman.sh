@@ -7,6 +7,8 @@ set -euo pipefail
 if ! command -v podman >/dev/null; then
   need_packages podman:podman runc:runc newuidmap:uidmap slirp4netns:slirp4netns iptables:iptables \
     /usr/lib/podman/netavark:netavark /usr/lib/podman/aardvark-dns:aardvark-dns
+  # Its first start settles on a network backend, and warns about the one that it does not take.
+  podman network ls >/dev/null 2>&1 || true
 fi
 
 # crun refuses hybrid cgroups, and Podman's default ulimits can be above a sandbox's hard limits.

@@ -1,4 +1,9 @@
-//! Shared by the test binaries: scripts for the model, and small helpers for files and processes.
+//! Shared by the test binaries: a sandbox for hx, scripts for the model, and small helpers for files and processes.
+
+#![allow(dead_code, reason = "each test binary uses a part")]
+
+pub mod sandbox;
+pub mod scripts;
 
 use std::fs;
 use std::path::Path;
@@ -92,4 +97,28 @@ pub fn assert_current(path: &Path, generated: &str) {
         fs::write(path, generated).unwrap();
     }
     assert!(read(path) == generated, "{} is out of date; run this test with HX_UPDATE=1", path.display());
+}
+
+/// No line is torn, lost or repeated.
+#[track_caller]
+pub fn assert_whole_trace(output: &Path) {
+    let rounds = read_json(output.join("result.json"))["data"]["rounds"].as_u64().unwrap();
+    let numbers = |msg, key| Vec::from_iter(events(output, msg).iter().map(|event| event[key].as_u64().unwrap()));
+    assert_eq!(numbers("round", "round"), Vec::from_iter(1..=rounds));
+    assert_eq!(numbers("request", "turn"), Vec::from_iter(0..rounds));
+    assert_eq!((events(output, "started").len(), events(output, "finished").len()), (1, 1));
+}
+
+/// Answers every request on a loopback port until the tests end, and returns `host:port`.
+pub fn serve_http<T: 'static>(handler: impl axum::handler::Handler<T, ()>) -> String {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
+    let address = listener.local_addr().unwrap().to_string();
+    let app = axum::Router::new().fallback(handler);
+    std::thread::spawn(move || runtime.block_on(async { axum::serve(listener, app).await }));
+    address
+}
+
+pub fn fixture(name: &str) -> std::path::PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures").join(name)
 }

@@ -19,6 +19,8 @@ const DEFAULT_START_TIMEOUT_SEC: u32 = 600;
 const DEFAULT_KEEP_SEC: u32 = 3600;
 /// A Job that hit its deadline has no outputs left, and goes soon after.
 const TTL_SEC: u32 = 60;
+/// An agent mostly waits for its model, so it reserves only this much of its CPU limit.
+const CPU_REQUEST_SHARE: f64 = 0.125;
 const AUTH_KEY: &str = "auth.json";
 
 pub fn start_timeout(settings: &KubernetesSettings) -> Duration {
@@ -109,11 +111,13 @@ pub fn describe(launch: &Launch, home_label: &str) -> Result<(Job, Secret)> {
     Ok((serde_json::from_value(job).map_err(invalid)?, serde_json::from_value(secret).map_err(invalid)?))
 }
 
-/// With limits alone, Kubernetes requests the same amounts. It has no limit on processes for one pod.
+/// A missing request equals its limit, which is right for memory. Kubernetes has no limit on processes for one pod.
 fn resources(launch: &Launch) -> Value {
     let limits = launch.environment.limits;
     let memory =
         limits.memory_mb.filter(|megabytes| *megabytes > 0).map(|megabytes| ("memory", format!("{megabytes}Mi")));
-    let cpu = limits.cpus.filter(|cpus| *cpus > 0.0).map(|cpus| ("cpu", format!("{:.0}m", cpus * 1000.0)));
-    json!({"limits": memory.into_iter().chain(cpu).collect::<Value>()})
+    let cpu = |share: f64| {
+        limits.cpus.filter(|cpus| *cpus > 0.0).map(|cpus| ("cpu", format!("{:.0}m", cpus * share * 1000.0)))
+    };
+    json!({"limits": Value::from_iter(memory.into_iter().chain(cpu(1.0))), "requests": Value::from_iter(cpu(CPU_REQUEST_SHARE))})
 }

@@ -1,0 +1,51 @@
+//! What only an engine on this machine does. `make test-k8s` leaves this module out.
+
+use std::fs;
+
+use serde_json::json;
+use sha2::{Digest, Sha256};
+
+use crate::support::sandbox::*;
+use crate::support::*;
+
+#[test]
+fn the_agent_commits_in_a_linked_worktree() {
+    let sandbox = Sandbox::new(by_turn(vec![bash("touch b; git add b; git commit -qm second"), done()]));
+    sandbox.sh("git init -q; git commit -q --allow-empty -m first; git worktree add -q -b topic '../linked: é'");
+    sandbox.record("--cwd '../linked: é'");
+    assert_eq!(sandbox.sh("git log --format=%s topic; git -C '../linked: é' status --short"), "second\nfirst\n");
+    assert_eq!(sandbox.sh(&format!("find . ! -uid {}", nix::unistd::getuid())), "");
+}
+
+#[test]
+fn the_engine_is_found_by_variable_and_by_context() {
+    let mut sandbox = Sandbox::new(by_turn(vec![done()]));
+    let host = std::env::var("DOCKER_HOST").ok().filter(|_| backend() == "docker").unwrap_or_else(|| {
+        sandbox.hx("run prune --older-than 1d", 0);
+        let runtime = std::env::var("XDG_RUNTIME_DIR").unwrap_or("/tmp".into());
+        let label = sandbox.selector().replace("hx.home=", "");
+        format!("unix://{runtime}/hx-{}/{label}.sock", nix::unistd::getuid())
+    });
+    let meta = sandbox.path("docker/contexts/meta").join(hex::encode(Sha256::digest("mine")));
+    fs::create_dir_all(&meta).unwrap();
+    fs::write(meta.join("meta.json"), json!({"Endpoints": {"docker": {"Host": host}}}).to_string()).unwrap();
+    fs::write(sandbox.path("docker/config.json"), r#"{"currentContext": "mine"}"#).unwrap();
+
+    let config = sandbox.path("docker").display().to_string();
+    let pointers = [("DOCKER_HOST", &host, "docker"), ("CONTAINER_HOST", &host, "podman"), ("DOCKER_CONFIG", &config, "docker")];
+    for (name, value, backend) in pointers {
+        sandbox.vars = vec![("DOCKER_HOST".into(), String::new()), (name.into(), value.clone())];
+        let found = sandbox.json(&format!("doctor --backend {backend} --image localhost/hx-missing"), 10);
+        assert_contains(&found["checks"].to_string(), &format!("at {host}"));
+    }
+    // Behind a socket, hx must find out for itself whether the engine is rootless.
+    sandbox.record("--backend docker --verify 'touch made'");
+    assert_eq!(sandbox.sh("stat -c %u made"), format!("{}\n", nix::unistd::getuid()));
+}
+
+#[test]
+fn doctor_runs_the_loop() {
+    let found = Sandbox::new(by_turn(vec![done()])).json("doctor", 0);
+    let names = Vec::from_iter(found["checks"].as_array().unwrap().iter().map(|check| check["name"].as_str().unwrap()));
+    assert_eq!(names, ["home", "settings", "credential", "endpoint", "engine", "image", "loop"]);
+}

@@ -1,0 +1,11 @@
+//! What makes a replay honest, on Podman. The `engines` suite shows that the other engines send the same requests.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod files;
+mod foreign;
+mod plain;
+mod requests;
+mod sampling;
+mod secrets;

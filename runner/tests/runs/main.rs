@@ -1,0 +1,8 @@
+//! Daily use on Podman: flags, environments, stored runs, and an output folder that is not trusted.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod flags;
+mod state;
+mod untrusted;
