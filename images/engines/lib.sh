@@ -38,6 +38,23 @@ need_packages() {
   [ ${#missing[@]} -gt 0 ] || return 0
   command -v apt-get >/dev/null || die "install these with your package manager, then try again: ${missing[*]}"
   say "Installing with apt-get: ${missing[*]}"
-  as_root sh -c "apt-get update -qq; DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends ${missing[*]}" \
-    >"$cache/apt.log" || die "apt-get failed; see $cache/apt.log"
+  # Set-up steps run side by side, and apt takes one at a time.
+  (
+    flock 9
+    as_root sh -c "{ apt-get update -qq; DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends ${missing[*]}; } 2>&1" \
+      >"$cache/apt.log"
+  ) 9>"$cache/apt.lock" || die "apt-get failed; see $cache/apt.log"
+}
+
+# Takes a folder and packages, and installs them there from conda-forge unless that has been done.
+need_conda_packages() {
+  (
+    flock 9
+    [ ! -e "$1/installed" ] || exit 0
+    command -v micromamba >/dev/null || die "these come from conda-forge: ${*:2}. Put micromamba on PATH, then try again."
+    say "Installing into $1: ${*:2}"
+    rm -rf "$1"
+    micromamba create --quiet --yes --prefix "$1" --override-channels -c conda-forge "${@:2}" >&2
+    touch "$1/installed"
+  ) 9>"$cache/conda.lock"
 }

@@ -7,22 +7,8 @@ pause_archive=$cache/pause.tar
 
 install_kubernetes() {
   need_packages containerd:containerd runc:runc ip:iproute2 openssl:openssl curl:curl pgrep:procps catatonit:catatonit
-  (
-    flock 9
-    [ -e "$kubernetes/installed" ] || fetch_programs
-    [ -e "$pause_archive" ] || build_pause_image
-  ) 9>"$kubernetes.lock"
-}
-
-fetch_programs() {
-  command -v micromamba >/dev/null ||
-    die "micromamba is needed to install Kubernetes and etcd from conda-forge. Put it on PATH, then try again."
-  say "Installing Kubernetes $kubernetes_version and etcd into $kubernetes"
-  rm -rf "$kubernetes"
-  micromamba create --quiet --yes --prefix "$kubernetes" --override-channels -c conda-forge \
-    "kubernetes-server=$kubernetes_version" "kubernetes-node=$kubernetes_version" \
-    "kubernetes-client=$kubernetes_version" etcd >&2
-  touch "$kubernetes/installed"
+  need_conda_packages "$kubernetes" etcd kubernetes-{server,node,client}="$kubernetes_version"
+  [ -e "$pause_archive" ] || build_pause_image
 }
 
 # Every pod needs a sandbox image, and the cluster can reach no registry. catatonit is static and can just pause.

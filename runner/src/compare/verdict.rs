@@ -118,7 +118,11 @@ impl CheckOutcome {
             "not_detected" => "not shown to be better or worse",
             direction => direction,
         };
-        format!("Samples that passed the check: {} (p = {}). The patched arm is {finding}.", self.rates, p_text(self.p_value))
+        format!(
+            "Samples that passed the check: {} (p = {}). The patched arm is {finding}.",
+            self.rates,
+            p_text(self.p_value)
+        )
     }
 }
 

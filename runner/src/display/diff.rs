@@ -86,9 +86,9 @@ fn highlight(before: &str, after: &str, has_colour: bool) -> String {
         let is_gap = old == " " && index > 0 && index + 1 < diff.ops().len();
         match (operation.tag() != DiffTag::Equal || is_gap, pieces.last_mut()) {
             (true, Some((true, removed, added))) => {
- removed.push_str(&old);
- added.push_str(&new);
- }
+                removed.push_str(&old);
+                added.push_str(&new);
+            }
             (is_edit, _) => pieces.push((is_edit, old, new)),
         }
     }

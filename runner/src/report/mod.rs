@@ -121,7 +121,9 @@ impl<'a> Report<'a> {
         });
         Self {
             title: format!("hx run {}", result.map_or(sample.dir.as_str(), |result| short_id(&result.data.run_id))),
-            headline: state.map_or("Transcript".into(), |state| format!("Run: {}", state.word())),
+            headline: state.map_or("Transcript".into(), |state| {
+                if state.is_running { "Running".into() } else { format!("Ended: {}", state.word()) }
+            }),
             tone: result
                 .and_then(|result| result.err)
                 .map_or(Tone::Open, |err| if err == 0 { Tone::Good } else { Tone::Bad }),

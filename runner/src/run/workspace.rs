@@ -57,9 +57,16 @@ pub fn clone(url: &str, dir: &Path) -> Result<()> {
     cloned.inspect_err(|_| drop(remove_tree(dir)))
 }
 
-/// For a linked worktree, the main repository's git directory. That repository must name this folder in turn,
+pub struct LinkedGitDir {
+    /// The main repository's git directory.
+    pub common: PathBuf,
+    /// This worktree's folder in there.
+    pub own: PathBuf,
+}
+
+/// For a linked worktree, where its repository is. That repository must name this folder in turn,
 /// or an agent could point `.git` at any repository on the machine and have it handed to the next run.
-pub fn linked_git_dir(workspace: &Path) -> Result<Option<PathBuf>> {
+pub fn linked_git_dir(workspace: &Path) -> Result<Option<LinkedGitDir>> {
     let dot_git = workspace.join(".git");
     if fs::symlink_metadata(&dot_git).ok().is_none_or(|it| it.is_dir()) {
         return Ok(None);
@@ -69,12 +76,10 @@ pub fn linked_git_dir(workspace: &Path) -> Result<Option<PathBuf>> {
         file.parent()?.join(text.strip_prefix(prefix)?.trim()).canonicalize().ok()
     };
     let own = follow(&dot_git, "gitdir:").filter(|own| follow(&own.join("gitdir"), "") == Some(dot_git.clone()));
-    let common = own.as_deref().and_then(Path::parent).filter(|it| it.ends_with("worktrees")).and_then(Path::parent);
-    match common.filter(|common| {
-        !common.starts_with(workspace)
-            && follow(&own.clone().unwrap_or_default().join("commondir"), "").as_deref() == Some(common)
-    }) {
-        Some(common) => Ok(Some(common.to_owned())),
+    let linked = own.and_then(|own| Some(LinkedGitDir { common: follow(&own.join("commondir"), "")?, own }));
+    match linked.filter(|it| it.own.parent() == Some(&it.common.join("worktrees")) && !it.common.starts_with(workspace))
+    {
+        Some(linked) => Ok(Some(linked)),
         None => Err(Error::usage(format!(
             "{} points outside the workspace, and is no linked worktree",
             dot_git.display()

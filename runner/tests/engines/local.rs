@@ -1,4 +1,4 @@
-//! What only an engine on this machine does. `make test-k8s` leaves this module out.
+//! What only an engine on this machine does. `make test-k8s` leaves this module and `pull` out.
 
 use std::fs;
 
@@ -10,9 +10,11 @@ use crate::support::*;
 
 #[test]
 fn the_agent_commits_in_a_linked_worktree() {
-    let sandbox = Sandbox::new(by_turn(vec![bash("touch b; git add b; git commit -qm second"), done()]));
+    let sandbox =
+        Sandbox::new(by_turn(vec![bash("touch b; git add b; git commit -qm second; git worktree prune"), done()]));
     sandbox.sh("git init -q; git commit -q --allow-empty -m first; git worktree add -q -b topic '../linked: é'");
     sandbox.record("--cwd '../linked: é'");
+    sandbox.hx("replay last --anchor turn:1 --samples 1 --setup 'git log | grep second'", 0);
     assert_eq!(sandbox.sh("git log --format=%s topic; git -C '../linked: é' status --short"), "second\nfirst\n");
     assert_eq!(sandbox.sh(&format!("find . ! -uid {}", nix::unistd::getuid())), "");
 }
@@ -32,7 +34,8 @@ fn the_engine_is_found_by_variable_and_by_context() {
     fs::write(sandbox.path("docker/config.json"), r#"{"currentContext": "mine"}"#).unwrap();
 
     let config = sandbox.path("docker").display().to_string();
-    let pointers = [("DOCKER_HOST", &host, "docker"), ("CONTAINER_HOST", &host, "podman"), ("DOCKER_CONFIG", &config, "docker")];
+    let pointers =
+        [("DOCKER_HOST", &host, "docker"), ("CONTAINER_HOST", &host, "podman"), ("DOCKER_CONFIG", &config, "docker")];
     for (name, value, backend) in pointers {
         sandbox.vars = vec![("DOCKER_HOST".into(), String::new()), (name.into(), value.clone())];
         let found = sandbox.json(&format!("doctor --backend {backend} --image localhost/hx-missing"), 10);

@@ -42,13 +42,15 @@ fn registry(sandbox: &Sandbox, login: String) -> String {
 }
 
 #[test]
-fn a_local_engine_pulls_a_missing_image_with_the_users_login() {
+fn a_missing_image_is_pulled_with_the_users_login() {
     let sandbox = Sandbox::new(by_turn(vec![done()]));
     let login = base64::prelude::BASE64_STANDARD.encode("me:made-up-password");
     let host = registry(&sandbox, login.clone());
-    fs::write(sandbox.path("registries.conf"), format!("[[registry]]\nlocation = '{host}'\ninsecure = true\n")).unwrap();
+    fs::write(sandbox.path("registries.conf"), format!("[[registry]]\nlocation = '{host}'\ninsecure = true\n"))
+        .unwrap();
     let (config, registries) = (sandbox.path(""), sandbox.path("registries.conf"));
-    let sandbox = sandbox.var("DOCKER_CONFIG", config.display()).var("CONTAINERS_REGISTRIES_CONF", registries.display());
+    let sandbox =
+        sandbox.var("DOCKER_CONFIG", config.display()).var("CONTAINERS_REGISTRIES_CONF", registries.display());
     let run = format!("agent run --prompt 'do the task' --image {host}/team/agent");
     sandbox.hx(&run, 10).complains("your registry login");
 

@@ -15,7 +15,9 @@ fn a_run_does_the_task_and_keeps_its_secrets() {
     let work = "git log --format=%s; git status --short; echo $DEPLOY_TOKEN; echo two >> a.txt; echo new > b.txt";
     let sandbox = Sandbox::new(by_turn(vec![bash(work), done()])).var("HX_LOG", "trace").var("UNASKED", "stays here");
     sandbox.sh("git init -q; echo one > a.txt; git add .; git commit -qm first; touch untracked");
-    let line = format!("agent run --prompt 'use {SECRET}' --name mine --env DEPLOY_TOKEN={SECRET} --verify 'test -z \"$UNASKED\"' --json");
+    let line = format!(
+        "agent run --prompt 'use {SECRET}' --name mine --env DEPLOY_TOKEN={SECRET} --verify 'test -z \"$UNASKED\"' --json"
+    );
     let printed = sandbox.hx(&line, 0);
     let (result, dir) = (printed.json(), sandbox.run_dir(&printed.json()));
 
@@ -112,7 +114,9 @@ fn limits_are_enforced_and_nothing_is_privileged() {
     for fact in ["CapBnd:\t0000000000000000", "NoNewPrivs:\t1", "No such file"] {
         assert_contains(&seen, fact);
     }
-    if std::env::var_os("HX_TEST_ROOTLESS").is_some() && !std::path::Path::new("/sys/fs/cgroup/cgroup.controllers").exists() {
+    if std::env::var_os("HX_TEST_ROOTLESS").is_some()
+        && !std::path::Path::new("/sys/fs/cgroup/cgroup.controllers").exists()
+    {
         printed.complains("cannot enforce memory, CPU or process limits");
     } else {
         assert_contains(&seen, &format!("{}\n150000", 700 << 20));
@@ -124,7 +128,11 @@ fn limits_are_enforced_and_nothing_is_privileged() {
 fn a_missing_image_is_one_message_and_no_run() {
     let sandbox = Sandbox::new(by_turn(vec![done()]));
     let printed = sandbox.hx("agent run --prompt 'do the task' --image localhost/hx-missing", 10);
-    printed.complains("localhost/hx-missing").complains(if is_remote() { "ErrImageNeverPull" } else { "hx image build" });
+    printed.complains("localhost/hx-missing").complains(if is_remote() {
+        "ErrImageNeverPull"
+    } else {
+        "hx image build"
+    });
     assert_eq!(sandbox.json("run list", 0), json!([]));
     sandbox.assert_clean();
 }

@@ -42,12 +42,14 @@ fn a_deleted_sample_is_retried_by_hx_and_not_by_the_cluster() {
     sandbox.record("");
     let hx = sandbox.start(&format!("replay last {PATCH} --samples 1 --json"));
     wait_until("only the patched sample is left", || {
-        sandbox.model.take_requests().iter().any(|request| request.turn() > 1) && sandbox.containers().lines().count() == 3
+        sandbox.model.take_requests().iter().any(|request| request.turn() > 1)
+            && sandbox.containers().lines().count() == 3
     });
     engine(&format!("delete pods --selector {}", sandbox.selector()));
     gate.open();
     let arms = &hx.ends_with(0).json()["arms"];
-    let counts = ["control", "patched"].map(|arm| json!([arms[arm]["retried"], arms[arm]["lost"], arms[arm]["samples"][0]["err"]]));
+    let counts = ["control", "patched"]
+        .map(|arm| json!([arms[arm]["retried"], arms[arm]["lost"], arms[arm]["samples"][0]["err"]]));
     assert_eq!(counts, [json!([0, 0, 0]), json!([1, 0, 0])]);
     sandbox.assert_clean();
 }
@@ -71,16 +73,27 @@ fn the_default_pod_is_restricted_and_its_job_owns_its_secret() {
     let (spec, pod) = (&job["spec"], &job["spec"]["template"]["spec"]);
     assert!(spec["activeDeadlineSeconds"].is_number() && spec["ttlSecondsAfterFinished"].is_number());
     assert_eq!(
-        json!([spec["backoffLimit"], pod["restartPolicy"], pod["automountServiceAccountToken"], pod["securityContext"]["runAsUser"]]),
+        json!([
+            spec["backoffLimit"],
+            pod["restartPolicy"],
+            pod["automountServiceAccountToken"],
+            pod["securityContext"]["runAsUser"]
+        ]),
         json!([0, "Never", false, 1000])
     );
     assert_eq!(
-        json!([pod["serviceAccountName"], pod["imagePullSecrets"], pod["tolerations"], pod["containers"][0]["resources"]["limits"]]),
+        json!([
+            pod["serviceAccountName"],
+            pod["imagePullSecrets"],
+            pod["tolerations"],
+            pod["containers"][0]["resources"]["limits"]
+        ]),
         json!(["agents", [{"name": "login"}], settings["tolerations"], {"cpu": "2", "memory": "1Gi"}])
     );
     let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "default-pod"}, "spec": pod});
     std::fs::write(sandbox.path("pod.json"), pod.to_string()).unwrap();
-    let dry_run = format!("create --namespace hx-restricted --dry-run=server --filename {}", sandbox.path("pod.json").display());
+    let dry_run =
+        format!("create --namespace hx-restricted --dry-run=server --filename {}", sandbox.path("pod.json").display());
     assert_contains(&engine(&dry_run), "created (server dry run)");
     sandbox.assert_clean();
 }

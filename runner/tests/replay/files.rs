@@ -5,14 +5,18 @@ use std::fs;
 use crate::support::sandbox::*;
 use crate::support::*;
 
-const FILES: &str = r"printf 'dos\r\nunix\n' > mixed.txt; echo old > gone; echo old > edited; mkdir -p empty sub; echo x > 'sub/é x'";
-const EDITS: &str = "rm gone; echo new >> edited; echo true > tool; chmod 750 tool; chmod 400 mixed.txt; ln -s ./sub//nowhere link";
+const FILES: &str =
+    r"printf 'dos\r\nunix\n' > mixed.txt; echo old > gone; echo old > edited; mkdir -p empty sub; echo x > 'sub/é x'";
+const EDITS: &str =
+    "rm gone; echo new >> edited; echo true > tool; chmod 750 tool; chmod 400 mixed.txt; ln -s ./sub//nowhere link";
 const DESCRIBE: &str = "find . -mindepth 1 -name .git -prune -o -printf '%p %y %m %l\\n' -type f -exec sha256sum {} \\; | sort
+    git rev-parse 2>/dev/null || { echo not a git repository; exit; }
     git symbolic-ref HEAD; git log --all --format='%H %s %D'; git ls-files --stage; git status --short; git diff --cached; true";
 
 /// Returns what the recorded agent saw at the anchor.
 fn restores(before: &str, in_first_turn: &str) -> String {
-    let replies = vec![bash(&format!("{EDITS}; {in_first_turn}")), bash(DESCRIBE), bash("rm -rf ./* .git; touch future"), done()];
+    let replies =
+        vec![bash(&format!("{EDITS}; {in_first_turn}")), bash(DESCRIBE), bash("rm -rf ./* .git; touch future"), done()];
     let sandbox = Sandbox::new(by_turn(replies));
     sandbox.sh(&format!("{FILES}; {before}"));
     let run = sandbox.run_dir(&sandbox.json("agent run --prompt 'do the task'", 0));
@@ -49,4 +53,13 @@ fn a_repository_with_no_commit() {
 #[test]
 fn a_folder_that_is_no_repository() {
     assert_contains(&restores("true", "true"), "not a git repository");
+}
+
+#[test]
+fn a_stored_run_of_format_1() {
+    let sandbox = Sandbox::new(serve(scripts::follow_guidance));
+    sandbox.sh(&format!("cp -r '{}'/* run", fixture("format-1/runs").display()));
+    let replay = sandbox
+        .json(&format!("replay ./run {} --samples 1 --check 'git log && grep anchor note.txt'", scripts::PATCH), 0);
+    assert_eq!((&replay["fidelity"]["tree"]["matches"], &replay["check"]["control"]), (&true.into(), &1.into()));
 }

@@ -29,7 +29,10 @@ fn replay(session: &Path, turn: u64) -> (Value, Request, String) {
     let (mut patched, mut control): (Vec<_>, Vec<_>) =
         sandbox.model.take_requests().into_iter().partition(|request| request.mentions(GUIDANCE));
     patched[0].body["messages"].as_array_mut().unwrap().retain(|message| !message.to_string().contains(GUIDANCE));
-    assert_eq!((&patched[0].body["messages"], &patched[0].body["tools"]), (&control[0].body["messages"], &control[0].body["tools"]));
+    assert_eq!(
+        (&patched[0].body["messages"], &patched[0].body["tools"]),
+        (&control[0].body["messages"], &control[0].body["tools"])
+    );
     (document, control.remove(0), patched[1].last_text().to_owned())
 }
 
@@ -46,7 +49,9 @@ fn a_claude_code_session_goes_on_with_pis_tools_at_its_own_path() {
 #[ignore = "needs HX_TEST_TRANSCRIPTS, the folder of public transcripts"]
 fn public_sessions_go_on() {
     let dir = std::env::var("HX_TEST_TRANSCRIPTS").unwrap();
-    for (name, turn) in [("claude/v2.0.42-parallel-queue.jsonl", 12), ("pi/v1-large-session.jsonl", 30), ("pi/v3-tool-calls.jsonl", 1)] {
+    for (name, turn) in
+        [("claude/v2.0.42-parallel-queue.jsonl", 12), ("pi/v1-large-session.jsonl", 30), ("pi/v3-tool-calls.jsonl", 1)]
+    {
         let (_, request, printed) = replay(&Path::new(&dir).join(name), turn);
         assert_eq!(request.turn() as u64, turn, "{name}");
         assert!(printed.ends_with("from the copy\n") && !printed.starts_with("/workspace"), "{name}: {printed}");

@@ -16,7 +16,9 @@ fn story(request: &Request) -> Reply {
     }
     let last_response = request.history.iter().rfind(|message| matches!(message.role, Role::Assistant { .. }));
     match last_response.and_then(|message| message.text.chars().next()) {
-        None => Reply::text("1 Looking.").thinking("Two at once.").read("AGENTS.md").bash("echo other rules > AGENTS.md"),
+        None => {
+            Reply::text("1 Looking.").thinking("Two at once.").read("AGENTS.md").bash("echo other rules > AGENTS.md")
+        }
         Some('1') => Reply::text("2 I stop here, with “quotes” and a \u{2028} separator."),
         Some('2') => Reply::text(&format!("3 {}", "long ".repeat(20_000))).bash("true").using_input_tokens(120_000),
         _ => Reply::text("4").finish("done", "All done."),

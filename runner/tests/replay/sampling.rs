@@ -36,7 +36,10 @@ fn a_provider_that_fails_one_arm_is_invalid_and_never_behaviour() {
     let replay = sandbox.json(&format!("replay last {PATCH} --samples 1 --expect avoids:bash"), 10);
     assert_eq!((&replay["verdict"], &replay["expectations"][0]["held"]), (&json!("invalid"), &json!(false)));
     let (control, patched) = (&replay["arms"]["control"], &replay["arms"]["patched"]);
-    assert_eq!(json!([control["lost"], patched["lost"], patched["retried"], patched["samples"][0]["err"]]), json!([0, 1, 2, 11]));
+    assert_eq!(
+        json!([control["lost"], patched["lost"], patched["retried"], patched["samples"][0]["err"]]),
+        json!([0, 1, 2, 11])
+    );
     sandbox.assert_clean();
 }
 
@@ -49,7 +52,10 @@ fn a_sample_keeps_the_rounds_already_used_and_a_limit_is_an_outcome() {
     sandbox.sh("echo build > .gitignore");
     sandbox.hx("agent run --prompt 'do the task' --max-rounds 3", 1);
     sandbox.model.take_requests();
-    let replay = sandbox.json("replay last --anchor turn:1 --samples 1 --model other --setup 'mkdir build; echo rebuilt > build/out'", 0);
+    let replay = sandbox.json(
+        "replay last --anchor turn:1 --samples 1 --model other --setup 'mkdir build; echo rebuilt > build/out'",
+        0,
+    );
     let sample = &replay["arms"]["patched"]["samples"][0];
     assert_eq!((&sample["stopReason"], &sample["valid"]), (&json!("max_rounds"), &json!(true)));
     assert_eq!(replay["fidelity"]["notRestored"][0], "build (git-ignored)");
@@ -80,7 +86,9 @@ fn ctrl_c_stops_every_sample_and_the_finished_ones_are_not_paid_for_again() {
     }));
     sandbox.record("");
     let hx = sandbox.start(&format!("replay last {PATCH} --samples 2 --out ../replay --json"));
-    wait_until("the controls are collected", || sh(&sandbox.path(""), "find . -path '*/samples/*/container.json'").lines().count() == 2);
+    wait_until("the controls are collected", || {
+        sh(&sandbox.path(""), "find . -path '*/samples/*/container.json'").lines().count() == 2
+    });
     hx.signal(Signal::SIGINT);
     assert_eq!(hx.ends_with(4).complains("--continue").json()["complete"], false);
     sandbox.assert_clean();
@@ -89,7 +97,10 @@ fn ctrl_c_stops_every_sample_and_the_finished_ones_are_not_paid_for_again() {
     sandbox.model.take_requests();
     let replay = sandbox.json("replay --continue ../replay", 0);
     assert_eq!((&replay["complete"], &replay["validSamples"]), (&json!(true), &json!({"control": 2, "patched": 2})));
-    assert_eq!(Vec::from_iter(sandbox.model.take_requests().iter().map(|request| request.mentions(GUIDANCE))), [true; 2]);
+    assert_eq!(
+        Vec::from_iter(sandbox.model.take_requests().iter().map(|request| request.mentions(GUIDANCE))),
+        [true; 2]
+    );
 }
 
 #[test]

@@ -13,7 +13,8 @@ use crate::support::*;
 fn megabytes_on_standard_input_in_a_fresh_clone() {
     let sandbox = Sandbox::new(by_turn(vec![done().bash("touch made")]));
     sandbox.sh("git init -q; touch a; git add a; git commit -qm first");
-    fs::write(sandbox.home.join("config.yaml"), format!("workspaceBase: {}", sandbox.path("clones").display())).unwrap();
+    fs::write(sandbox.home.join("config.yaml"), format!("workspaceBase: {}", sandbox.path("clones").display()))
+        .unwrap();
     let task = format!("{}the end", "a long task\n".repeat(250_000));
     fs::write(sandbox.path("task"), &task).unwrap();
     let mut command = sandbox.command("agent run --file - --repo . --env HX_MODEL_CONTEXT=10000000");
@@ -50,7 +51,10 @@ fn the_live_view_is_plain_lines_without_the_loops_own_messages() {
     let hidden = sandbox.model.take_requests()[2].last_text().to_owned();
     assert!(!shown.contains(['\u{1b}', '\r']) && !shown.contains(&hidden[..20]), "{shown}");
     assert_contains(&shown, "echo one; false");
-    assert!(shown.lines().last().is_some_and(|last| last.starts_with("done") && last.ends_with("All done.")), "{shown}");
+    assert!(
+        shown.lines().last().is_some_and(|last| last.starts_with("done") && last.ends_with("All done.")),
+        "{shown}"
+    );
 }
 
 #[test]
@@ -58,7 +62,8 @@ fn readonly_can_write_nothing() {
     let sandbox = Sandbox::new(by_turn(vec![done()]));
     sandbox.hx("agent run --prompt 'explain it' --environment readonly --verify '! touch made'", 0);
     let request = sandbox.model.take_requests().remove(0);
-    let tools = Value::from_iter(request.body["tools"].as_array().unwrap().iter().map(|tool| tool["function"]["name"].clone()));
+    let tools =
+        Value::from_iter(request.body["tools"].as_array().unwrap().iter().map(|tool| tool["function"]["name"].clone()));
     assert_eq!(tools, json!(["read", "grep", "find", "ls", "loop_finish"]));
     assert_contains(&request.raw, "This run is read-only");
 }
@@ -67,17 +72,24 @@ fn readonly_can_write_nothing() {
 fn codex_mounts_the_login_so_that_it_can_be_refreshed() {
     let sandbox = Sandbox::new(by_turn(vec![done().bash("echo '{ }' > $PI_CODING_AGENT_DIR/auth.json")]));
     fs::write(sandbox.path("auth.json"), "{}").unwrap();
-    sandbox.environment("codex", json!({"auth": {"provider": "openai-codex", "authJsonPath": sandbox.path("auth.json")}}));
-    assert_eq!(sandbox.json("agent run --prompt 'do the task' --environment codex", 0)["data"]["provider"], "openai-codex");
+    sandbox
+        .environment("codex", json!({"auth": {"provider": "openai-codex", "authJsonPath": sandbox.path("auth.json")}}));
+    assert_eq!(
+        sandbox.json("agent run --prompt 'do the task' --environment codex", 0)["data"]["provider"],
+        "openai-codex"
+    );
     assert_eq!(read(sandbox.path("auth.json")), "{ }\n");
 }
 
 #[test]
 fn an_environment_file_fills_the_containers_variables_and_one_key_is_forwarded() {
-    let sandbox = Sandbox::new(by_turn(vec![bash("echo $LEVEL $FLAG $MIXED [$UNSET] $FILED; env | grep -o '^.*_API_KEY'"), done()]))
-        .var("WHO", "me")
-        .var("OPENAI_API_KEY", "made-up-openai-key")
-        .var("GEMINI_API_KEY", "made-up-gemini-key");
+    let sandbox = Sandbox::new(by_turn(vec![
+        bash("echo $LEVEL $FLAG $MIXED [$UNSET] $FILED; env | grep -o '^.*_API_KEY'"),
+        done(),
+    ]))
+    .var("WHO", "me")
+    .var("OPENAI_API_KEY", "made-up-openai-key")
+    .var("GEMINI_API_KEY", "made-up-gemini-key");
     let yaml = "\u{feff}env:\r\n  LEVEL: 3\r\n  FLAG: true\r\n  MIXED: by-${WHO}\r\n  UNSET: ${NOBODY}\r\n  FILED: !file note\r\n";
     fs::write(sandbox.home.join("environments/mine.yaml"), yaml).unwrap();
     fs::write(sandbox.home.join("environments/note"), "from a file\n").unwrap();

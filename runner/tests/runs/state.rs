@@ -15,7 +15,9 @@ fn kill_service(sandbox: &Sandbox) {
 #[test]
 fn twenty_runs_at_once_each_get_their_own_result() {
     let sandbox = Sandbox::new(serve(|request| Reply::default().finish("done", request.last_text().trim())));
-    let started = Vec::from_iter((0..20).map(|number| sandbox.start(&format!("agent run --prompt '/loop task {number}' --json"))));
+    let started = Vec::from_iter(
+        (0..20).map(|number| sandbox.start(&format!("agent run --prompt '/loop task {number}' --json"))),
+    );
     for (number, hx) in started.into_iter().enumerate() {
         let result = hx.ends_with(0).json();
         assert_eq!(result["data"]["summary"], format!("task {number}"));

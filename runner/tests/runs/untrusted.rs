@@ -27,12 +27,23 @@ fn planted_links_hooks_and_manifests_do_nothing_on_the_host() {
 
     let mut printed = String::new();
     let replay = format!("replay last {PATCH} --samples 1 --cwd . --check 'cat link'");
-    for line in ["run diff last", "report last --format html", "fork last -a turn:1 -o ../fork", &replay, "report last --format html", "run resume last -p more"] {
+    for line in [
+        "run diff last",
+        "report last --format html",
+        "fork last -a turn:1 -o ../fork",
+        &replay,
+        "report last --format html",
+        "run resume last -p more",
+    ] {
         printed += &sandbox.hx(line, 0).stdout;
     }
     // An agent that kills the entrypoint leaves links in place of any file.
     let id = run.file_name().unwrap().to_string_lossy();
-    let commands = [("changes.patch", format!("run diff {id}")), ("session.jsonl", format!("fork {id} -a turn:1 -o ../fork2")), ("trace.jsonl", format!("view {id}"))];
+    let commands = [
+        ("changes.patch", format!("run diff {id}")),
+        ("session.jsonl", format!("fork {id} -a turn:1 -o ../fork2")),
+        ("trace.jsonl", format!("view {id}")),
+    ];
     for (name, line) in commands {
         sh(&run, &format!("ln -sf {}/private {name}", outside.path().display()));
         let refusal = sandbox.hx(&line, 10);

@@ -1,6 +1,7 @@
 //! Describes a launch in the API's terms: mounts, user, limits and labels.
 
 use std::collections::HashMap;
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::Once;
 
@@ -11,8 +12,10 @@ use nix::unistd::{getgid, getuid};
 use crate::config::Network;
 use crate::engine::{AUTH_DIR, HOME_LABEL, INPUT_DIR, Launch, RUN_LABEL, STOP_GRACE_SEC};
 use crate::error::{Context, Error, Result};
-use crate::run::workspace::{home_inside, linked_git_dir};
+use crate::run::workspace::{LinkedGitDir, home_inside, linked_git_dir};
 use crate::store::{MANIFEST, create_private_dir};
+
+const GIT_DIR: &str = "/hx/git";
 
 pub struct Host {
     pub is_podman: bool,
@@ -23,17 +26,26 @@ pub struct Host {
 
 impl Host {
     pub fn own_podman() -> Self {
-        let is_rootless = !getuid().is_root();
+        Self::local_podman(!getuid().is_root())
+    }
+
+    fn local_podman(is_rootless: bool) -> Self {
         let has_cgroup_v2 = Path::new("/sys/fs/cgroup/cgroup.controllers").exists();
         Self { is_podman: true, is_rootless, enforces_limits: has_cgroup_v2 || !is_rootless, cpus: None }
     }
 
-    pub fn described_by(version: &SystemVersion, info: &SystemInfo) -> Self {
-        Self {
-            is_podman: version.components.iter().flatten().any(|component| component.name.contains("Podman")),
-            is_rootless: info.security_options.iter().flatten().any(|option| option.contains("rootless")),
-            enforces_limits: info.memory_limit != Some(false),
-            cpus: info.ncpu,
+    pub fn described_by(url: &str, version: &SystemVersion, info: &SystemInfo) -> Self {
+        let is_podman = version.components.iter().flatten().any(|component| component.name.contains("Podman"));
+        // Podman 4.3 does not say in Docker's fields that it is rootless, but its socket's owner does.
+        let socket = url.strip_prefix("unix://").filter(|_| is_podman && cfg!(target_os = "linux"));
+        match socket.and_then(|socket| std::fs::metadata(socket).ok()) {
+            Some(socket) => Self::local_podman(socket.uid() != 0),
+            None => Self {
+                is_podman,
+                is_rootless: info.security_options.iter().flatten().any(|option| option.contains("rootless")),
+                enforces_limits: info.memory_limit != Some(false),
+                cpus: info.ncpu,
+            },
         }
     }
 }
@@ -124,10 +136,23 @@ fn mounts(launch: &Launch) -> Result<Vec<Mount>> {
                 create_private_dir(&cover)?;
                 bind(&cover, &Path::new(launch.workspace_dir).join(home).to_string_lossy(), true)?;
             }
-            if let Some(git_dir) = linked_git_dir(workspace)? {
-                // Git names both ends of a linked worktree by their paths on the host.
-                bind(&git_dir, &git_dir.to_string_lossy(), read_only)?;
-                bind(&workspace.join(".git"), &workspace.join(".git").to_string_lossy(), true)?;
+            if let Some(LinkedGitDir { common, own }) = linked_git_dir(workspace)? {
+                bind(&common, &format!("{GIT_DIR}/common"), read_only)?;
+                // No worktree's folder can be seen from here, so `git worktree prune` would drop them all.
+                bind(&common.join("worktrees"), &format!("{GIT_DIR}/common/worktrees"), true)?;
+                bind(&own, &format!("{GIT_DIR}/own"), read_only)?;
+                // Git joins a worktree and its repository by paths of the host, so those files are covered.
+                let dot_git = format!("{}/.git", launch.workspace_dir);
+                let pointers = [
+                    ("dot-git", dot_git.clone(), format!("gitdir: {GIT_DIR}/own")),
+                    ("commondir", format!("{GIT_DIR}/own/commondir"), format!("{GIT_DIR}/common")),
+                    ("gitdir", format!("{GIT_DIR}/own/gitdir"), dot_git),
+                ];
+                for (name, target, content) in pointers {
+                    let cover = launch.scratch.join(name);
+                    std::fs::write(&cover, content).cannot("write", &cover)?;
+                    bind(&cover, &target, true)?;
+                }
             }
         }
         // Only the image's own workspace is writable for every uid.

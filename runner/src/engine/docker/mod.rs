@@ -82,7 +82,7 @@ impl DockerApi {
             Some(_) => (String::new(), Host::own_podman()),
             None => {
                 let (version, info) = tokio::try_join!(client.version(), client.info()).map_err(unreachable)?;
-                (format!(" {}", version.version.clone().unwrap_or_default()), Host::described_by(&version, &info))
+                (format!(" {}", version.version.clone().unwrap_or_default()), Host::described_by(&url, &version, &info))
             }
         };
         Ok(Self { client, address: address.clone(), service, label: home.label()?, version, host })
@@ -183,7 +183,9 @@ impl Engine for DockerApi {
         let Some(container) = self.inspect(id).await? else { return Ok(Some(Exit::lost("the container was removed"))) };
         let state = container.state.unwrap_or_default();
         match state.status {
-            Some(Status::CREATED) => return Ok(Some(Exit::lost("the container never started"))),
+            Some(Status::CREATED) => {
+                return Ok(Some(Exit { image_id: container.image, ..Exit::lost("the container is not started") }));
+            }
             Some(Status::EXITED | Status::DEAD) => {}
             _ => return Ok(None),
         }
@@ -205,6 +207,10 @@ impl Engine for DockerApi {
 
     /// Podman 4.3 to 4.5 spin a core during `/wait`, so the end of an attached stream is the wake-up call.
     async fn wait(&self, id: &str, output: &Path) -> Result<Exit> {
+        // Attaching to a container that has ended makes Podman reset it, exit code and all.
+        if let Ok(Some(exit)) = self.poll(id, output).await {
+            return Ok(exit);
+        }
         let options = AttachContainerOptions { stream: true, stderr: true, ..AttachContainerOptions::default() };
         let mut attached = self.client.attach_container(&container_name(id), Some(options)).await.ok();
         let (mut pause, mut answered) = (Duration::from_millis(5), Instant::now());

@@ -148,7 +148,11 @@ impl Reader {
             builder.add_call(step, block.text("id").as_deref(), &name, place, block.raw("arguments"));
         }
         if let Some((provider, model)) = message.text("provider").zip(message.text("model")).filter(|_| !has_failed) {
-            builder.session.model = Some(if provider == hx_contract::vars::ENDPOINT_PROVIDER { model.into() } else { format!("{provider}/{model}") });
+            builder.session.model = Some(if provider == hx_contract::vars::ENDPOINT_PROVIDER {
+                model.into()
+            } else {
+                format!("{provider}/{model}")
+            });
         }
         self.last_response = Some(step);
         step

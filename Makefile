@@ -1,0 +1,82 @@
+# Each target installs what it lacks, and asks before it uses sudo. HX_ASSUME_YES=1 answers for you.
+
+PROFILE ?= release
+TARGET := $(abspath $(or $(CARGO_TARGET_DIR),target))
+ARCHIVE := hx-$(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)-$(shell uname -m)-$(shell uname -s | tr A-Z a-z)
+PODMAN := images/engines/with-podman.sh
+CARGO_TEST := cargo test --quiet --locked --workspace
+# Tests spend much of their time waiting for a container.
+export RUST_TEST_THREADS ?= 4
+export HX_TEST_BIN := $(TARGET)/debug/hx
+export HX_TEST_PODMAN_FINDINGS := $(TARGET)/podman-findings.json
+# Public transcripts belong to their authors, so they are kept outside this repository.
+export HX_TEST_TRANSCRIPTS ?= $(abspath $(wildcard ../shared/transcripts))
+WITH_TRANSCRIPTS := $(if $(HX_TEST_TRANSCRIPTS),--include-ignored)
+
+# The path of a suite's program, for the engines inside which cargo cannot run.
+suite = "$$($(CARGO_TEST) --test $(1) --no-run --message-format json | jq -r 'select(.target.name == "$(1)").executable // empty')"
+
+.PHONY: demo test test-k8s bench dist image build build-tests tools ready lint
+.PHONY: test-quick test-podman test-contract test-docker test-rootless test-install
+
+demo:
+	@echo "==> This builds hx and its image, and installs Podman if it is missing. The first time takes about five minutes."
+	@$(PODMAN) true
+	@$(MAKE) --no-print-directory --jobs 2 image build
+	@$(PODMAN) $(TARGET)/debug/hx demo --backend podman
+	@echo "To get hx on your PATH: cargo install --locked --path runner"
+
+image:
+	@$(PODMAN) images/build.sh
+
+build:
+	@cargo build --quiet --locked --package hx
+
+dist:
+	cargo build --locked --package hx --profile $(PROFILE)
+	mkdir -p dist
+	tar -czf dist/$(ARCHIVE).tar.gz --transform 's,^,$(ARCHIVE)/,' --owner 0 --group 0 \
+	  README.md LICENSE docs examples -C $(TARGET)/$(PROFILE:dev=debug) hx
+
+bench: image
+	$(PODMAN) runner/benches/overhead/run.sh $(ROWS)
+
+test: lint test-quick test-podman test-contract test-docker test-rootless test-install
+
+tools:
+	@.ci/install-tools.sh
+
+build-tests:
+	$(CARGO_TEST) --no-run
+
+ready:
+	@$(PODMAN) true
+	@$(MAKE) --no-print-directory --jobs 3 image build-tests tools
+
+lint: ready
+	.ci/lint.sh
+
+test-quick: ready
+	$(if $(HX_TEST_TRANSCRIPTS),,@echo "==> HX_TEST_TRANSCRIPTS is not set, so the tests on public transcripts are left out")
+	$(CARGO_TEST) --lib --bins --test round_trip --test cli -- $(WITH_TRANSCRIPTS)
+	node --test skills/tests/*.test.mjs runner/tests/browser/*.test.mjs
+
+test-podman: ready
+	$(PODMAN) $(CARGO_TEST) --test engines
+
+test-contract: ready
+	$(PODMAN) $(CARGO_TEST) --test contract --test replay --test runs -- $(WITH_TRANSCRIPTS)
+
+test-docker: test-podman
+	$(PODMAN) images/engines/with-docker.sh $(call suite,engines) --quiet
+
+test-rootless: ready
+	$(PODMAN) images/engines/with-rootless-podman.sh $(call suite,engines) --quiet
+
+test-install: ready
+	$(MAKE) dist PROFILE=dev
+	$(PODMAN) runner/tests/install.sh dist/$(ARCHIVE).tar.gz
+
+test-k8s: test-podman
+	$(PODMAN) images/engines/with-k8s.sh sh -ec '"$$0" --quiet --skip local:: --skip pull::; "$$1" --quiet --test-threads 1' \
+	  $(call suite,engines) $(call suite,kubernetes)

@@ -1,0 +1,8 @@
+# Runs and samples as Jobs, on nodes that are set aside for agents.
+backend: k8s
+image: registry.example.com/hx-agent:1
+kubernetes:
+  namespace: agents
+  nodeSelector: { pool: agents }
+  tolerations: [{ key: agents, operator: Exists, effect: NoSchedule }]
+  imagePullSecrets: [registry-login]

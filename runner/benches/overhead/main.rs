@@ -1,0 +1,36 @@
+//! `make bench`: what hx adds to the work that has to be done anyway. `ROWS="start diff"` runs only those groups.
+
+#[path = "../../tests/support/mod.rs"]
+mod support;
+
+mod checkpoints;
+mod containers;
+mod measure;
+mod stored;
+
+const GROUPS: [(&str, fn()); 11] = [
+    ("start", containers::start),
+    ("turns", containers::turns),
+    ("checkpoints", checkpoints::rows),
+    ("run", containers::agent_run),
+    ("replay", containers::replay),
+    ("requests", containers::requests),
+    ("diff", stored::diff),
+    ("memory", containers::memory),
+    ("statistics", stored::statistics),
+    ("list", stored::list),
+    ("image", containers::image_size),
+];
+
+fn main() {
+    let chosen = Vec::from_iter(std::env::args().skip(1).filter(|arg| !arg.starts_with('-')));
+    assert!(
+        chosen.iter().all(|name| GROUPS.iter().any(|it| it.0 == name)),
+        "the groups are {:?}",
+        GROUPS.map(|it| it.0)
+    );
+    println!("| Measure | hx | Against | Ratio | Target | Holds |\n| --- | --- | --- | --- | --- | --- |");
+    for (_, rows) in GROUPS.iter().filter(|(name, _)| chosen.is_empty() || chosen.iter().any(|it| it == name)) {
+        rows();
+    }
+}

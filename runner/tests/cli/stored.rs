@@ -1,0 +1,62 @@
+//! What a released hx stored must open, whole, in every later one. The fixtures are never rewritten.
+
+use serde_json::json;
+
+use crate::support::sandbox::fingerprint;
+use crate::support::*;
+use crate::{sandbox, session};
+
+#[test]
+fn a_run_of_format_1() {
+    let sandbox = sandbox();
+    let before = fingerprint(&sandbox.home);
+    let lines = [
+        "run status last",
+        "run get last",
+        "run logs last",
+        "run diff last",
+        "view last",
+        "diff last last",
+        "fork last --anchor turn:1 --out fork",
+    ];
+    insta::assert_snapshot!(session(&sandbox, &lines));
+    let id = &sandbox.json("run list", 0)[0]["runId"];
+    assert_eq!(
+        sandbox.json("run get last", 0),
+        read_json(sandbox.home.join(format!("runs/{}/result.json", id.as_str().unwrap())))
+    );
+    insta::assert_snapshot!("the_report_on_a_run_of_format_1", session(&sandbox, &[&format!("report {id}")]));
+    assert_eq!(fingerprint(&sandbox.home), before);
+}
+
+#[test]
+fn a_replay_of_format_1() {
+    let sandbox = sandbox();
+    insta::assert_snapshot!(session(&sandbox, &["diff last", "report last", "report last --format junit"]));
+    assert_contains(&sandbox.hx("report last --format html", 0).stdout, "<h1>Changed</h1>");
+    let stored: serde_json::Value = sh(&sandbox.home, "cat replays/*/verdict.json").parse().unwrap();
+    let judged = sandbox.json("report last", 0);
+    for key in
+        ["verdict", "pValue", "behaviours", "check", "expectations", "fidelity", "diff", "patch", "anchor", "spent"]
+    {
+        assert_eq!(judged[key], stored[key], "{key}");
+    }
+}
+
+#[test]
+fn a_later_format_is_refused_by_name() {
+    let sandbox = sandbox();
+    sh(&sandbox.home, r#"sed -i 's/"version": 1/"version": 99/' replays/*/replay.json"#);
+    sandbox.hx("report last", 2).complains("replay.json").complains("99");
+}
+
+#[test]
+fn a_folder_that_cannot_be_read_is_skipped_and_never_deleted() {
+    let sandbox = sandbox();
+    sh(&sandbox.home, "mkdir runs/broken; echo '{' > runs/broken/manifest.json");
+    assert_eq!(sandbox.hx("run list", 0).complains("skipped the run broken").stdout.lines().count(), 2);
+    sandbox.hx("run rm broken", 2).complains("remove it yourself");
+    assert_eq!(sandbox.json("run prune --older-than 100years", 0)["removed"], json!([]));
+    sandbox.hx("run prune --older-than 0s", 0);
+    assert_eq!(sh(&sandbox.home, "ls runs"), "broken\n");
+}

@@ -1,0 +1,47 @@
+#!/usr/bin/env bash
+# Installs hx both ways. Outside the checkout, each copy builds the image and runs the main job.
+# It takes the archive that `make dist` wrote.
+set -euo pipefail
+# shellcheck source=images/engines/lib.sh
+. "$(dirname "$0")/../../images/engines/lib.sh"
+
+archive=$(realpath "$1")
+work=$(mktemp -d)
+trap 'podman untag localhost/hx-team localhost/hx-team 2>/dev/null || true; rm -rf "$work"' EXIT
+cd "$work"
+export HX_HOME=$work/home
+mkdir -p home skill/team-rules
+printf -- '---\nname: team-rules\ndescription: The rules of a team.\n---\nKeep it short.\n' >skill/team-rules/SKILL.md
+if podman image exists localhost/hx-base-debian; then
+  cat >home/config.yaml <<END
+buildNetwork: host
+buildArgs: {BASE_IMAGE: localhost/hx-base-debian, RUST_IMAGE: localhost/hx-base-build, NODE_IMAGE: localhost/hx-base-build}
+END
+fi
+
+# Takes a text and a command that must succeed and print it.
+expect() {
+  "${@:2}" >>log 2>&1 && grep -q "$1" log && return
+  cat log >&2
+  die "'${*:2}' did not print '$1'"
+}
+
+say "hx from cargo install builds the default image by itself"
+# A repository of its own holds the checkout as it is now, committed or not.
+source=$cache/source
+rm -rf "$source"
+git init --quiet "$source"
+git -C "$source" --work-tree "$root" add --all
+git -C "$source" -c user.name=hx -c user.email=hx@localhost -c commit.gpgSign=false commit --quiet --message 'The checkout'
+expect "Installed package" cargo install --locked --debug --target-dir "${CARGO_TARGET_DIR:-$root/target}" \
+  --root cargo --git "file://$source" hx
+podman untag localhost/hx-agent localhost/hx-agent
+expect "Building localhost/hx-agent" cargo/bin/hx demo --backend podman --out first
+expect "<h1>Changed</h1>" cat first/report.html
+
+say "hx from the archive builds an image with a team's skill"
+rm log
+tar -xzf "$archive" --strip-components 1
+expect "Built localhost/hx-team" ./hx image build --backend podman --skill skill --tag localhost/hx-team
+expect "Changed" ./hx demo --backend podman --image localhost/hx-team --out second
+expect '"team-rules"' ./hx run get last --json
