@@ -8,6 +8,7 @@ mod status;
 
 pub use cluster::Cluster;
 
+use std::ops::ControlFlow::{self, Break, Continue};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
@@ -138,15 +139,15 @@ impl Kubernetes {
     }
 
     /// How the container ended with its outputs fetched, or else the courier of a pod that is still at work.
-    async fn look(&self, id: &str, output: &Path) -> Result<Result<Exit, Courier>> {
+    async fn look(&self, id: &str, output: &Path) -> Result<ControlFlow<Exit, Courier>> {
         let Some(pod) = self.pod(id).await? else {
-            return Ok(Ok(Exit::lost("the pod was deleted, or was kept past keepSec")));
+            return Ok(Break(Exit::lost("the pod was deleted, or was kept past keepSec")));
         };
         let courier = self.courier(&pod);
         Ok(match status::phase(&pod) {
-            Phase::Pending(_) | Phase::Running => Err(courier),
-            Phase::Lost(why) => Ok(Exit::lost(why)),
-            Phase::Ended(exit) => courier.fetch_outputs(output).await.map(|()| Ok(exit))?,
+            Phase::Pending(_) | Phase::Running => Continue(courier),
+            Phase::Lost(why) => Break(Exit::lost(why)),
+            Phase::Ended(exit) => courier.fetch_outputs(output).await.map(|()| Break(exit))?,
         })
     }
 }
@@ -195,8 +196,8 @@ impl Engine for Kubernetes {
 
     async fn poll(&self, id: &str, output: &Path) -> Result<Option<Exit>> {
         match self.look(id, output).await? {
-            Ok(exit) => Ok(Some(exit)),
-            Err(courier) => courier.mirror_trace(output, false).await.map(|()| None),
+            Break(exit) => Ok(Some(exit)),
+            Continue(courier) => courier.mirror_trace(output, false).await.map(|()| None),
         }
     }
 
@@ -204,8 +205,8 @@ impl Engine for Kubernetes {
         let (mut answered, mut trace_is_over) = (Instant::now(), false);
         loop {
             match self.look(id, output).await {
-                Ok(Ok(exit)) => return Ok(exit),
-                Ok(Err(courier)) => {
+                Ok(Break(exit)) => return Ok(exit),
+                Ok(Continue(courier)) => {
                     trace_is_over = trace_is_over || self.stream_trace(id, &courier, output).await;
                     answered = Instant::now();
                 }
