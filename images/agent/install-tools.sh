@@ -6,6 +6,7 @@ if command -v apt-get >/dev/null; then
   apt-get update -qq
   DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends \
     bash ca-certificates curl fd-find git jq libnss-wrapper openssh-client ripgrep tar >/dev/null
+  apt-get clean
   rm -rf /var/lib/apt/lists/* /var/cache/debconf/*-old
   command -v fd >/dev/null || ln -s "$(command -v fdfind)" /usr/bin/fd
 elif command -v dnf >/dev/null; then

@@ -14,7 +14,7 @@ use crate::changes::{self, Change};
 use crate::index::{self, Checkpoint, INDEX};
 use crate::layer::{Content, Hash, LayerWriter};
 use crate::repository::Repository;
-use crate::scan::{Found, Listing, RelativePath, Scan, Stat, as_path};
+use crate::scan::{Found, Listing, RelativePath, Scan, Stat, as_path, identity};
 
 const MAX_LEFT_OUT_NAMES: usize = 40;
 
@@ -38,7 +38,9 @@ pub struct Recorder {
     workspace: PathBuf,
     dir: PathBuf,
     with_ignored: bool,
-    skip: Option<PathBuf>,
+    skip: Vec<PathBuf>,
+    /// The `.gitignore` files at the last scan.
+    rule_files: Option<Vec<Stat>>,
     masker: Masker,
     repository: Repository,
     stored: HashMap<RelativePath, Stored>,
@@ -58,13 +60,14 @@ struct Delta {
 }
 
 impl Recorder {
-    /// Checkpoints go into `dir`. `skip` is a folder inside the workspace that is never stored.
-    pub fn new(workspace: &Path, dir: &Path, with_ignored: bool, skip: Option<&Path>, masker: Masker) -> Self {
+    /// Checkpoints go into `dir`. What is in `skip` is never stored, should it lie in the workspace.
+    pub fn new(workspace: &Path, dir: &Path, with_ignored: bool, skip: Vec<PathBuf>, masker: Masker) -> Self {
         Self {
             workspace: workspace.to_owned(),
             dir: dir.to_owned(),
             with_ignored,
-            skip: skip.map(Path::to_owned),
+            skip,
+            rule_files: None,
             masker,
             repository: Repository::new(workspace),
             stored: HashMap::new(),
@@ -87,9 +90,10 @@ impl Recorder {
 
     fn record_into(&mut self, turn: u64, layer: &Path, pack: &Path) -> io::Result<Recorded> {
         let has_moved = self.repository.refresh();
+        let scanned = self.scan()?;
         let (delta, capture) = std::thread::scope(|scope| {
             let capture = has_moved.then(|| scope.spawn(|| self.repository.capture(pack)));
-            (self.compare(Some(layer)), capture.map(|thread| thread.join().expect("capturing does not panic")))
+            (self.compare(scanned, Some(layer)), capture.map(|thread| thread.join().expect("capturing does not panic")))
         });
         let (mut delta, capture) = (delta?, capture.transpose()?);
 
@@ -137,17 +141,26 @@ impl Recorder {
         }
     }
 
-    /// Scans the workspace, and writes what changed to `layer` if one is given.
-    fn compare(&self, layer: Option<&Path>) -> io::Result<Delta> {
+    /// Lists the workspace, and says when it began to.
+    fn scan(&mut self) -> io::Result<(Listing, SystemTime)> {
         let started = SystemTime::now();
-        let mut listing = Scan {
-            root: &self.workspace,
-            with_ignored: self.with_ignored,
-            skip: self.skip.as_deref(),
-            tracked_anyway: self.repository.tracked_anyway(),
-            exclude_file: self.repository.exclude_file().as_deref(),
+        let skip = Vec::from_iter(self.skip.iter().filter_map(|path| fs::metadata(path).ok()).map(|it| identity(&it)));
+        let list = |repository: &Repository| {
+            let (tracked_anyway, exclude_file) = (repository.tracked_anyway(), repository.exclude_file());
+            let (root, with_ignored) = (&self.workspace, self.with_ignored);
+            Scan { root, with_ignored, skip: &skip, tracked_anyway, exclude_file: exclude_file.as_deref() }.run()
+        };
+        let mut listing = list(&self.repository)?;
+        // A new rule can cover a file that git tracks.
+        if self.rule_files.replace(listing.rule_files.clone()).is_some_and(|before| before != listing.rule_files) {
+            self.repository.list_tracked_anyway();
+            listing = list(&self.repository)?;
         }
-        .run()?;
+        Ok((listing, started))
+    }
+
+    /// Writes what changed to `layer`, if one is given.
+    fn compare(&self, (mut listing, started): (Listing, SystemTime), layer: Option<&Path>) -> io::Result<Delta> {
         let found = std::mem::take(&mut listing.found);
         let before: Vec<Option<&Stored>> = found.iter().map(|file| self.stored.get(&file.path)).collect();
         let mut delta = Delta::default();
@@ -227,7 +240,8 @@ impl Recorder {
     pub fn write_changes(mut self, patch: File) -> io::Result<Vec<String>> {
         let first_turn = self.first_turn.ok_or_else(|| io::Error::other("the first checkpoint is missing"))?;
         self.repository.refresh();
-        let delta = self.compare(None)?;
+        let scanned = self.scan()?;
+        let delta = self.compare(scanned, None)?;
         self.accept(delta.updates);
         let in_patch = |stored: &Stored| !stored.ignored && !stored.stat.is_dir();
         let mut changes = Vec::new();
@@ -252,9 +266,10 @@ impl Recorder {
 
 /// The hash that a checkpoint of `workspace` would have now.
 pub fn tree_hash(workspace: &Path, with_ignored: bool) -> io::Result<String> {
-    let mut recorder = Recorder::new(workspace, workspace, with_ignored, None, Masker::default());
+    let mut recorder = Recorder::new(workspace, workspace, with_ignored, Vec::new(), Masker::default());
     recorder.repository.refresh();
-    Ok(recorder.compare(None)?.tree)
+    let scanned = recorder.scan()?;
+    Ok(recorder.compare(scanned, None)?.tree)
 }
 
 /// A layer that is only created once there is something to put in it.

@@ -124,18 +124,22 @@ impl Repository {
             self.dirs = self.locate();
         }
         let Some(dirs) = &self.dirs else { return false };
-        let signature = signature(dirs, &self.dot_git.with_file_name(".gitignore"));
+        let signature = signature(dirs);
         if signature != self.signature {
-            let args = ["ls-files", "-z", "--cached", "--ignored", "--exclude-standard"];
-            let listed = self.git.bytes(&args, b"").unwrap_or_default();
-            self.tracked_anyway.clear();
-            for path in listed.split(|byte| *byte == 0) {
-                let ends = (0..path.len()).filter(|at| path[*at] == b'/').chain([path.len()]);
-                self.tracked_anyway.extend(ends.map(|end| path[..end].to_vec()));
-            }
+            self.list_tracked_anyway();
             self.signature = signature;
         }
         self.signature != self.captured_signature
+    }
+
+    pub(crate) fn list_tracked_anyway(&mut self) {
+        let args = ["ls-files", "-z", "--cached", "--ignored", "--exclude-standard"];
+        let listed = self.git.bytes(&args, b"").unwrap_or_default();
+        self.tracked_anyway.clear();
+        for path in listed.split(|byte| *byte == 0) {
+            let ends = (0..path.len()).filter(|at| path[*at] == b'/').chain([path.len()]);
+            self.tracked_anyway.extend(ends.map(|end| path[..end].to_vec()));
+        }
     }
 
     fn locate(&self) -> Option<Dirs> {
@@ -214,11 +218,11 @@ fn files_below(path: PathBuf) -> impl Iterator<Item = ignore::DirEntry> {
 }
 
 /// Git replaces these files by renaming, so a change shows in the inode even within one clock tick.
-fn signature(dirs: &Dirs, root_ignore_file: &Path) -> Vec<Stat> {
+fn signature(dirs: &Dirs) -> Vec<Stat> {
     let own = ["HEAD", "index"].map(|name| dirs.own.join(name));
     let common = ["config", "packed-refs", "refs", "reftable"].map(|name| dirs.common.join(name));
     let state = STATE_FILES.map(|name| dirs.holding(name).join(name));
-    let paths = own.into_iter().chain(common).chain(state).chain([root_ignore_file.to_owned()]);
+    let paths = own.into_iter().chain(common).chain(state);
     paths.flat_map(files_below).filter_map(|entry| entry.metadata().ok()).map(|it| Stat::of(&it)).collect()
 }
 

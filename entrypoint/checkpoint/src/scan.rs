@@ -42,6 +42,11 @@ impl Stat {
     }
 }
 
+/// The same under every path and mount that leads to a file or folder.
+pub(crate) fn identity(metadata: &Metadata) -> (u64, u64) {
+    (metadata.dev(), metadata.ino())
+}
+
 #[derive(Debug)]
 pub(crate) struct Found {
     pub path: RelativePath,
@@ -52,8 +57,8 @@ pub(crate) struct Found {
 pub(crate) struct Scan<'a> {
     pub root: &'a Path,
     pub with_ignored: bool,
-    /// A folder that is never stored: the run's own output, when it lies in the workspace.
-    pub skip: Option<&'a Path>,
+    /// What is never stored, by its `identity`.
+    pub skip: &'a [(u64, u64)],
     /// Paths that git tracks although a rule ignores them, and their parent folders.
     pub tracked_anyway: &'a HashSet<RelativePath>,
     pub exclude_file: Option<&'a Path>,
@@ -64,6 +69,8 @@ pub(crate) struct Listing {
     /// Parents come before their children, and siblings are sorted.
     pub found: Vec<Found>,
     pub left_out: Vec<String>,
+    /// The `.gitignore` files that were read.
+    pub rule_files: Vec<Stat>,
 }
 
 impl Listing {
@@ -90,7 +97,9 @@ impl Scan<'_> {
         }
         entries.sort_unstable_by(|a, b| a.0.cmp(&b.0));
         let outer_rules = rules.len();
-        if entries.iter().any(|(name, metadata)| name == ".gitignore" && metadata.is_file()) {
+        if let Some((_, metadata)) = entries.iter().find(|(name, metadata)| name == ".gitignore" && metadata.is_file())
+        {
+            out.rule_files.push(Stat::of(metadata));
             rules.push(read_rules(&absolute, &absolute.join(".gitignore")));
         }
 
@@ -100,11 +109,10 @@ impl Scan<'_> {
             absolute.push(&name);
             let verdict = rules.iter().rev().map(|rules| rules.matched(&absolute, is_dir)).find(|it| !it.is_none());
             let matches_rule = dir_ignored || verdict.is_some_and(|verdict| verdict.is_ignore());
-            let is_skipped = is_dir && self.skip == Some(&absolute);
             absolute.pop();
             let ignored = matches_rule && !self.tracked_anyway.contains(&path);
 
-            if is_skipped || (name == ".git" && dir.is_empty()) {
+            if self.skip.contains(&identity(&metadata)) || (name == ".git" && dir.is_empty()) {
                 continue;
             } else if name == ".git" {
                 out.leave_out(&path, "history of a nested repository");

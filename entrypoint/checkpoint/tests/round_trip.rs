@@ -29,7 +29,7 @@ fn round_trip(turns: &[&str]) -> Vec<String> {
     let root = tempfile::tempdir().unwrap();
     let (workspace, dir) = (root.path().join("workspace"), root.path().join("checkpoints"));
     fs::create_dir(&workspace).unwrap();
-    let mut recorder = Recorder::new(&workspace, &dir, false, None, Masker::default());
+    let mut recorder = Recorder::new(&workspace, &dir, false, Vec::new(), Masker::default());
     let mut expected = Vec::new();
     for (turn, script) in turns.iter().enumerate() {
         sh(&workspace, script);
@@ -80,6 +80,14 @@ fn a_repository_keeps_branches_index_stash_and_conflicts() {
         "git commit -qm forced; git switch -qc side; echo side > a; git commit -qam side; echo s > a; git stash -qu",
         "git switch -q main; echo main > a; git commit -qam main; git merge side >/dev/null || true",
         "echo both > a; git commit -qam merge; git switch -q --detach; git rm -q --cached crlf; echo staged > a; git add a; echo later > a",
+    ]);
+}
+
+#[test]
+fn a_tracked_file_stays_when_a_new_rule_covers_it() {
+    round_trip(&[
+        "git init -q -b main; mkdir sub; echo one > sub/a.json; git add .; git commit -qm first",
+        "echo '*.json' > sub/.gitignore; echo two > sub/a.json",
     ]);
 }
 

@@ -38,6 +38,8 @@ pub struct Fork {
     pub message: Option<String>,
     /// A workspace that already holds the checkpoint's files is used as it is.
     pub in_place: bool,
+    /// The run goes on for real, and so keeps the access that a sample is denied.
+    pub is_resumption: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

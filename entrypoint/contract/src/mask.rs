@@ -15,6 +15,10 @@ pub fn is_secret(name: &str, vars: &Vars) -> bool {
     has_secret_word(name) || is_listed(name, vars)
 }
 
+pub fn is_long_enough(value: &str) -> bool {
+    value.trim().chars().count() >= MIN_SECRET_CHARS
+}
+
 fn has_secret_word(name: &str) -> bool {
     name != vars::SECRET_VARS
         && name.split('_').any(|word| SECRET_WORDS.iter().any(|secret| word.eq_ignore_ascii_case(secret)))
@@ -48,16 +52,15 @@ pub struct Masker {
 impl Masker {
     /// Masks the secret variables of `vars`, and the `(name, value)` pairs of `more`.
     pub fn new(vars: &Vars, more: &[(String, String)]) -> Self {
-        let long_enough = |value: &str| value.trim().chars().count() >= MIN_SECRET_CHARS;
         let secrets = vars
             .0
             .iter()
-            .filter(|(name, value)| is_listed(name, vars) || (has_secret_word(name) && long_enough(value)))
-            .chain(more.iter().filter(|(_, value)| long_enough(value)).map(|(name, value)| (name, value)));
+            .filter(|(name, value)| is_listed(name, vars) || (has_secret_word(name) && is_long_enough(value)))
+            .chain(more.iter().filter(|(_, value)| is_long_enough(value)).map(|(name, value)| (name, value)));
         let mut masker = Self::default();
         for (name, value) in secrets {
             // A key file is often printed line by line, behind line numbers or a diff's signs.
-            let lines = value.lines().filter(|line| long_enough(line));
+            let lines = value.lines().filter(|line| is_long_enough(line));
             for form in lines.chain([value.as_str()]).map(str::trim).filter(|form| !form.is_empty()) {
                 let escaped = json_escaped(form);
                 for pattern in [json_escaped(&escaped), escaped, form.to_owned()] {

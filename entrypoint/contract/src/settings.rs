@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::mask::{Masker, without_url_login};
 use crate::task::Task;
 use crate::vars::{self, Vars};
 use crate::{BadInput, FORMAT_VERSION, files};
@@ -41,6 +42,9 @@ pub struct Settings {
     pub max_cost_usd: Option<f64>,
     pub verify: Option<String>,
     pub checkpoints: Checkpoints,
+    /// A secret was taken out of `verify`, so it is no longer the command that ran.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub verify_is_masked: bool,
 }
 
 impl Default for Settings {
@@ -63,6 +67,7 @@ impl Default for Settings {
             max_cost_usd: None,
             verify: None,
             checkpoints: Checkpoints::On,
+            verify_is_masked: false,
         }
     }
 }
@@ -88,6 +93,12 @@ impl Settings {
     }
 
     pub fn overridden_by(self, vars: &Vars) -> Result<Self, BadInput> {
+        if self.verify_is_masked && vars.text(vars::VERIFY).is_none() {
+            return Err(BadInput(format!(
+                "the recording's verify command held a secret and was not kept; set {} again",
+                vars::VERIFY
+            )));
+        }
         let checkpoints = vars.parse(vars::CHECKPOINTS, "on, off or all", |text| match vars::parse_switch(text) {
             Some(on) => Some(if on { Checkpoints::On } else { Checkpoints::Off }),
             None => text.eq_ignore_ascii_case("all").then_some(Checkpoints::All),
@@ -117,7 +128,20 @@ impl Settings {
             max_cost_usd: max_cost_usd.or(self.max_cost_usd),
             verify: vars.string(vars::VERIFY).or(self.verify),
             checkpoints: checkpoints.unwrap_or(self.checkpoints),
+            verify_is_masked: false,
         })
+    }
+
+    /// As they may be stored and shown.
+    pub fn masked(&self, masker: &Masker) -> Self {
+        let mask = |text: &String| masker.text(&without_url_login(text)).into_owned();
+        let verify = self.verify.as_ref().map(mask);
+        Self {
+            skills: self.skills.iter().map(mask).collect(),
+            verify_is_masked: verify != self.verify,
+            verify,
+            ..self.clone()
+        }
     }
 }
 

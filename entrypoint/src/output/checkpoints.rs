@@ -31,7 +31,8 @@ impl Checkpoints {
         // The patch needs the first checkpoint even when none is kept.
         let dir = if are_kept { inputs.output.as_path() } else { Path::new(SCRATCH) }.join(files::CHECKPOINTS);
         let with_ignored = mode == settings::Checkpoints::All;
-        let recorder = Recorder::new(&inputs.workspace, &dir, with_ignored, Some(&inputs.output), masker.clone());
+        let recorder =
+            Recorder::new(&inputs.workspace, &dir, with_ignored, vec![inputs.output.clone()], masker.clone());
         let patch = inputs.output.join(files::CHANGES);
         Self { idle: Some(recorder), busy: None, are_kept, has_started: false, has_baseline: false, patch }
     }

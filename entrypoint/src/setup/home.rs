@@ -55,7 +55,10 @@ impl AgentEnvironment {
             set.push(("GIT_CONFIG_SYSTEM", scratch.join("gitconfig").into()));
         }
         let mut hidden = HIDDEN.to_vec();
-        hidden.extend(inputs.fork().map(|_| vars::NPM_TOKEN));
+        if inputs.is_sample() {
+            // The installer and the verify command may use secrets that a sample's agent does not get.
+            hidden.extend([vars::NPM_TOKEN, vars::SKILLS, vars::VERIFY]);
+        }
         Ok(Self { home, workspace: inputs.workspace.clone(), set, hidden })
     }
 

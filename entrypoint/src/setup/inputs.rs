@@ -67,6 +67,10 @@ impl Inputs {
         Ok(Self { vars: vars.clone(), settings, start, endpoint, workspace, output })
     }
 
+    pub fn is_sample(&self) -> bool {
+        self.fork().is_some_and(|it| !it.fork.is_resumption)
+    }
+
     pub fn fork(&self) -> Option<&ForkInputs> {
         match &self.start {
             Start::Fork(fork) => Some(fork),

@@ -47,7 +47,7 @@ impl SkillFolders {
                 Err(detail) => Event::SkillInstallFailed { spec, detail },
             });
         }
-        if wrote_npmrc && inputs.fork().is_some() {
+        if wrote_npmrc && inputs.is_sample() {
             let _ = fs::remove_file(npmrc);
         }
 

@@ -7,10 +7,9 @@ use std::time::Duration;
 
 use hx_contract::envelope::{StopReason, Usage};
 use hx_contract::json::{self, Object};
-use hx_contract::mask::without_url_login;
 use hx_contract::settings::Settings;
 use hx_contract::trace::Event as Traced;
-use hx_contract::{files, vars};
+use hx_contract::vars;
 use serde_json::{Value, json};
 
 use super::machine::{Action, Event, Finish};
@@ -19,7 +18,7 @@ use crate::agent::request::Request;
 use crate::agent::{Agent, Heard};
 use crate::processes::{OUT_OF_MEMORY, OomCounter};
 use crate::setup::{INSTALL, SkillFolders, Start};
-use crate::{Stop, output, shell};
+use crate::{Stop, shell};
 
 /// How long pi may take to emit its closing events once the outcome is known.
 const CLOSING_EVENTS: Duration = Duration::from_secs(1);
@@ -108,14 +107,9 @@ impl<'a> Conversation<'a> {
             timeout_sec,
         });
 
-        let mask = |text: &String| self.run.masker.text(&without_url_login(text)).into_owned();
-        let recorded = Settings {
-            model: Some(name),
-            skills: inputs.settings.skills.iter().map(mask).collect(),
-            verify: inputs.settings.verify.as_ref().map(mask),
-            ..inputs.settings.clone()
-        };
-        output::write_json(&inputs.output.join(files::SETTINGS), &recorded)
+        self.work.recorded = Some(Settings { model: Some(name), ..inputs.settings.masked(&self.run.masker) });
+        self.work
+            .write_settings()
             .and_then(|()| self.run.result.write())
             .map_err(Stop::while_doing("write to the output folder"))
     }

@@ -9,6 +9,7 @@ use std::time::Duration;
 use hx_contract::envelope::StopReason;
 use hx_contract::fork::{CHECK_TIMEOUT_SEC, Check};
 use hx_contract::mask::Masker;
+use hx_contract::settings::Settings;
 use hx_contract::trace::Event;
 use hx_contract::vars::{self, Vars};
 use hx_contract::{FORMAT_VERSION, files};
@@ -42,6 +43,16 @@ struct Work {
     environment: AgentEnvironment,
     machine: Machine,
     checkpoints: Checkpoints,
+    /// Known once pi has loaded.
+    recorded: Option<Settings>,
+}
+
+impl Work {
+    fn write_settings(&self) -> std::io::Result<()> {
+        self.recorded
+            .iter()
+            .try_for_each(|settings| output::write_json(&self.inputs.output.join(files::SETTINGS), settings))
+    }
 }
 
 pub async fn supervise(vars: Vars) -> u8 {
@@ -93,7 +104,7 @@ impl Run {
         setup::write_pi_config(&inputs)?;
         let progress = inputs.fork().map(|it| it.fork.progress.clone()).unwrap_or_default();
         let machine = Machine::new(inputs.settings.clone(), progress);
-        Ok(Work { checkpoints: Checkpoints::new(&inputs, &self.masker), inputs, environment, machine })
+        Ok(Work { checkpoints: Checkpoints::new(&inputs, &self.masker), inputs, environment, machine, recorded: None })
     }
 
     async fn work(&mut self, mut work: Work, mut cancellation: Cancellation) -> Stop {
@@ -108,6 +119,10 @@ impl Run {
         work.machine.step(machine::Event::Interrupted(interruption.clone()));
         let stop = work.machine.outcome().cloned().unwrap_or(interruption);
         processes::end_descendants(getppid(), TERM_GRACE).await;
+        // A fork obeys this file, and the agent could write to it.
+        if let Err(error) = work.write_settings() {
+            self.trace.warn(format!("cannot write {}: {error}", files::SETTINGS));
+        }
 
         let fields = work.machine.report.take().or_else(|| self.result.read_models_fields().ok());
         self.take_models_fields(fields.unwrap_or_default());

@@ -39,24 +39,21 @@ pub fn rows() {
         // A real run has a key to look out for in every file.
         let masker = Masker::new(&Vars::from_iter([("MODEL_KEY", "made-up-key-for-the-benchmark")]), &[]);
 
-        let (mut recorder, mut clones) = (None, 0);
+        // Neither side may pay for the other's unwritten pages, or for files that have left the cache.
+        let settle = || sh(&repository, "rm -rf ../clone; sync; tar -c . | wc -c");
+        let mut recorder = None;
         let first = &mut || {
             let _ = fs::remove_dir_all(&store);
-            let recorder = recorder.insert(Recorder::new(&repository, &store, false, None, masker.clone()));
+            settle();
+            let recorder = recorder.insert(Recorder::new(&repository, &store, false, Vec::new(), masker.clone()));
             seconds(|| recorder.record(0).unwrap())
         };
         let clone = &mut || {
-            clones += 1;
-            git(&[
-                "clone",
-                "--quiet",
-                "--depth",
-                "1",
-                &format!("file://{}", repository.display()),
-                &format!("../{clones}"),
-            ])
+            settle();
+            git(&["clone", "--quiet", "--depth", "1", &format!("file://{}", repository.display()), "../clone"])
         };
         let first_times = medians(rounds, [first, clone]);
+        settle();
 
         let (mut recorder, first_size, mut turn) = (recorder.unwrap(), megabytes(&store), 0);
         let edit_and_record = &mut || {

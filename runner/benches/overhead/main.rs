@@ -1,4 +1,5 @@
-//! `make bench`: what hx adds to the work that has to be done anyway. `ROWS="start diff"` runs only those groups.
+//! `make bench`: what hx adds to the work that has to be done anyway. `ROWS="start diff"` runs only those groups,
+//! and `ROWS=power` prints the table on sample sizes instead.
 
 #[path = "../../tests/support/mod.rs"]
 mod support;
@@ -6,6 +7,7 @@ mod support;
 mod checkpoints;
 mod containers;
 mod measure;
+mod power;
 mod stored;
 
 const GROUPS: [(&str, fn()); 11] = [
@@ -24,6 +26,9 @@ const GROUPS: [(&str, fn()); 11] = [
 
 fn main() {
     let chosen = Vec::from_iter(std::env::args().skip(1).filter(|arg| !arg.starts_with('-')));
+    if chosen == ["power"] {
+        return power::table();
+    }
     assert!(
         chosen.iter().all(|name| GROUPS.iter().any(|it| it.0 == name)),
         "the groups are {:?}",

@@ -120,7 +120,12 @@ fn groups(context: &Context, args: &Args) -> Result<u8> {
     };
     let sources = [&args.control, &args.patched].map(|names| names.iter().map(&mut load).collect::<Result<Vec<_>>>());
     let [control, patched] = sources.map(|sources| sources?.iter().map(Sample::load).collect::<Result<Vec<_>>>());
-    let samples = Arms { control: control?, patched: patched? };
+    let mut samples = Arms { control: control?, patched: patched? };
+    let anchor = samples.control.iter().chain(&samples.patched).map(|sample| sample.anchor).max().unwrap_or(0);
+    let all = samples.control.iter_mut().chain(&mut samples.patched);
+    if all.filter(|sample| sample.anchor < anchor).map(|sample| sample.start_at(anchor)).count() > 0 {
+        tracing::info!("Comparing from turn:{anchor}, where some were forked.");
+    }
     let comparison = Comparison::new(&samples, &args.expect, None);
     context.report(&Groups { comparison: &comparison, arms: samples.map(|samples| Group { samples }) }, |out| {
         verdict::show_evidence(out, &comparison, &samples);

@@ -38,7 +38,7 @@ pub fn run(context: &Context, args: Args) -> Result<u8> {
     transcript.warn();
     let anchor = transcript.anchor_for(patch.as_ref(), args.anchor.as_deref())?;
     let mut cut = Cut::new(&source, &transcript, anchor, args.cwd.as_deref())?;
-    cut.prepare_for(patch.as_ref());
+    cut.prepare_for(patch.as_ref(), args.patch.as_deref());
     let lacks_files = cut
         .require_files(&source)
         .err()

@@ -129,9 +129,12 @@ async fn set_up(context: &Context, args: Args) -> Result<(Replay, Launcher)> {
         .or_else(|| args.message.as_deref().map(input::patch_of_message))
         .transpose()?;
     let source = Source::find(home, &args.source.unwrap_or_default())?;
-    let Args { anchor, method, cwd: copy_of, out, choices, .. } = args;
-    replay::prepare(home, Design { source, patch, anchor, samples: args.samples.into(), method, copy_of, out, choices })
-        .await
+    let Args { patch: patch_file, anchor, method, cwd: copy_of, out, choices, .. } = args;
+    replay::prepare(
+        home,
+        Design { source, patch, patch_file, anchor, samples: args.samples.into(), method, copy_of, out, choices },
+    )
+    .await
 }
 
 fn announce(replay: &Replay, launcher: &Launcher, jobs: usize, is_new: bool) {

@@ -111,9 +111,11 @@ impl Namer<'_> {
         let Some((program, args)) = words.split_first() else { return };
         let name = program.rsplit('/').next().unwrap_or(program);
         let operands: Vec<&str> = operands(args);
-        let has_flag = |letter: char| {
-            args.iter().any(|arg| arg.starts_with('-') && !arg.starts_with("--") && arg.contains(letter))
-        };
+        // The flags after a script's name are the script's own.
+        let flags = args.iter().take_while(|arg| !INTERPRETERS.contains(&name) || arg.starts_with('-'));
+        let letters = String::from_iter(flags.filter(|arg| arg.starts_with('-') && !arg.starts_with("--")).copied());
+        let has_flag = |letter: char| letters.contains(letter);
+        let runs_inline_code = has_flag('c') || (has_flag('e') && !name.ends_with("sh"));
         let mut files = |verb, paths: &[&str]| paths.iter().for_each(|path| self.file(verb, path));
         match (name, &operands[..]) {
             ("tee" | "touch", paths) => files("edited", paths),
@@ -132,9 +134,7 @@ impl Namer<'_> {
             ("python" | "python3", [module, ..]) if args.first() == Some(&"-m") => {
                 self.names.push(format!("ran {module}"))
             }
-            (_, [script, ..]) if INTERPRETERS.contains(&name) && !has_flag('c') && !has_flag('e') => {
-                files("ran", &[script])
-            }
+            (_, [script, ..]) if INTERPRETERS.contains(&name) && !runs_inline_code => files("ran", &[script]),
             ("npm" | "pnpm" | "yarn" | "bun" | "uv" | "poetry", ["run", subcommand, ..]) => {
                 self.names.push(format!("ran {name} {subcommand}"))
             }
@@ -193,6 +193,7 @@ mod tests {
                 &[
                     "./test.sh",
                     "sh test.sh",
+                    "bash -e test.sh -c x",
                     "bash -x /workspace/test.sh; echo \"exit $?\"",
                     "if ./test.sh; then echo $(date; ls); fi",
                 ],

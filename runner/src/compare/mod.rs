@@ -12,5 +12,5 @@ mod verdict;
 pub use behaviour::behaviours_of_call;
 pub use diff::{Change, ChangeKind, Diff, Matching};
 pub use rule::Rule;
-pub use sample::{Arms, Sample};
+pub use sample::{Arms, Sample, image_digest};
 pub use verdict::{Behaviour, Comparison, Verdict, p_text};

@@ -5,7 +5,7 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::transcript::Transcript;
+use crate::transcript::Decision;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
@@ -23,8 +23,8 @@ pub struct CallPattern {
 }
 
 impl CallPattern {
-    pub fn occurs_in(&self, transcript: &Transcript) -> bool {
-        let calls = transcript.decisions(false).into_iter().map(|decision| decision.call);
+    pub fn occurs_in(&self, decisions: &[Decision]) -> bool {
+        let calls = decisions.iter().map(|decision| decision.call);
         let mut calls = calls.filter(|call| call.name.eq_ignore_ascii_case(&self.tool));
         calls.any(|call| self.text.as_ref().is_none_or(|text| holds_text(&call.input.value(), text)))
     }

@@ -54,7 +54,14 @@ pub struct Sample {
     #[serde(skip)]
     pub transcript: Option<Transcript>,
     #[serde(skip)]
+    pub anchor: u64,
+    #[serde(skip)]
     pub behaviours: BTreeSet<String>,
+}
+
+/// Engines write one id in several ways, such as `sha256:ID` and `NAME@sha256:ID`.
+pub fn image_digest(id: &str) -> String {
+    format!("sha256:{}", id.rsplit(':').next().unwrap_or_default())
 }
 
 impl Sample {
@@ -65,20 +72,28 @@ impl Sample {
             Err(error) if source.folder.is_none() => return Err(error),
             read => read.ok(),
         };
-        if let Some(transcript) = &transcript {
-            let cwd = transcript.session.cwd.as_deref();
-            let calls = transcript.decisions(false).into_iter().map(|decision| decision.call);
-            sample.behaviours =
-                calls.flat_map(|call| behaviours_of_call(&call.name, &call.input.value(), cwd)).collect();
-        }
         sample.transcript = transcript;
+        sample.start_at(sample.transcript.as_ref().map_or(0, |it| it.session.first_turn));
         sample.lost = source.folder.as_ref().and_then(|folder| sample.read_outcome(folder).err());
         sample.valid = sample.lost.is_none();
         Ok(sample)
     }
 
     pub fn decisions(&self) -> Vec<Decision<'_>> {
-        self.transcript.as_ref().map(|transcript| transcript.decisions(false)).unwrap_or_default()
+        let all = self.transcript.iter().flat_map(|transcript| transcript.decisions(false));
+        all.filter(|decision| decision.turn > self.anchor).collect()
+    }
+
+    /// Only what comes after this turn counts.
+    pub fn start_at(&mut self, anchor: u64) {
+        self.anchor = anchor;
+        let cwd = self.transcript.as_ref().and_then(|it| it.session.cwd.as_deref());
+        let calls = self.decisions().into_iter().map(|decision| decision.call);
+        self.behaviours = calls.flat_map(|call| behaviours_of_call(&call.name, &call.input.value(), cwd)).collect();
+    }
+
+    pub fn image(&self) -> Option<String> {
+        self.folder.as_ref()?.image_id().as_deref().map(image_digest)
     }
 
     /// The error says why the sample is lost.

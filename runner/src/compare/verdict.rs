@@ -156,7 +156,7 @@ impl Comparison {
         let counts = valid.map(Vec::len);
         let mut behaviours = test_behaviours(&valid);
         let p_value = behaviours.first().map_or(1.0, |behaviour| behaviour.p_adjusted);
-        let (verdict, summary) = match too_many_lost(samples).or_else(|| unequal_starts(&valid)).or(flaw) {
+        let (verdict, summary) = match too_many_lost(samples).or_else(|| unequal_conditions(&valid)).or(flaw) {
             Some(why) => (Verdict::Invalid, format!("{why}. Nothing can be concluded.")),
             None if !stats::can_reach_alpha(counts.control, counts.patched) => (Verdict::TooFewRuns, too_few(counts)),
             None if p_value <= ALPHA => (Verdict::Changed, changed(&behaviours[0])),
@@ -193,7 +193,7 @@ impl Comparison {
             (Rule::CheckImproves, None) => return unmeasured(false, None, "no sample ran a check"),
             (Rule::CheckImproves, Some(check)) => (check.rates.clone(), 1.0),
             (Rule::Calls(pattern) | Rule::Avoids(pattern), _) => {
-                let occurs = |sample: &Sample| sample.transcript.as_ref().is_some_and(|it| pattern.occurs_in(it));
+                let occurs = |sample: &Sample| pattern.occurs_in(&sample.decisions());
                 (Rates::among(valid, occurs), if matches!(rule, Rule::Calls(_)) { 1.0 } else { -1.0 })
             }
         };
@@ -247,14 +247,20 @@ fn too_many_lost(samples: &Arms<Vec<Sample>>) -> Option<String> {
     })
 }
 
-fn unequal_starts(valid: &Arms<Vec<&Sample>>) -> Option<String> {
-    let differs = |part: fn(&Sample) -> Option<&String>| {
-        valid.control.iter().chain(&valid.patched).filter_map(|sample| part(sample)).collect::<BTreeSet<_>>().len() > 1
+fn unequal_conditions(valid: &Arms<Vec<&Sample>>) -> Option<String> {
+    let all = || valid.control.iter().chain(&valid.patched);
+    // Whole runs may differ in anything, since that can be the very question.
+    let forks_differ = |part: fn(&Sample) -> Option<String>| {
+        BTreeSet::from_iter(all().filter(|it| it.request_hash.is_some()).filter_map(|it| part(it))).len() > 1
     };
-    if differs(|sample| sample.request_hash.as_ref()) {
-        return Some("The samples' first requests differ by more than the patch".into());
-    }
-    differs(|sample| sample.tree.as_ref()).then(|| "The samples started in different workspaces".into())
+    let flaws = [
+        (forks_differ(|it| it.request_hash.clone()), "The samples' first requests differ by more than the patch"),
+        (forks_differ(|it| it.tree.clone()), "The samples started in different workspaces"),
+        (forks_differ(Sample::image), "The samples ran in different images"),
+        (forks_differ(|it| Some(it.failed_skills.join(","))), "The samples had different skills installed"),
+        (BTreeSet::from_iter(all().map(|it| it.check.is_some())).len() > 1, "Only some of the samples ran a check"),
+    ];
+    flaws.into_iter().find(|(holds, _)| *holds).map(|(_, why)| why.to_owned())
 }
 
 fn too_few(counts: Arms<usize>) -> String {
@@ -301,12 +307,13 @@ fn check_outcome(valid: &Arms<Vec<&Sample>>, overall: Verdict) -> Option<CheckOu
 mod tests {
     use super::*;
 
-    /// One letter a sample: `y` and `n` for a behaviour and a passing check, `-` for lost, `?` for another start.
+    /// One letter a sample: `y` and `n` for a behaviour and a passing check, `-` for lost, `?` for another start,
+    /// and `u` for no check.
     fn compare(control: &str, patched: &str) -> Comparison {
         let sample = |letter| Sample {
             valid: letter != '-',
             lost: (letter == '-').then(|| "provider_error".into()),
-            check: Some(letter == 'y'),
+            check: (letter != 'u').then_some(letter == 'y'),
             request_hash: Some((letter == '?').to_string()),
             behaviours: (letter == 'y').then(|| "read x".to_owned()).into_iter().collect(),
             ..Sample::default()
@@ -326,6 +333,7 @@ mod tests {
             ("nnn", "yyy", Verdict::TooFewRuns, 1, "At least 4 per arm"),
             ("nnnnnnn", "yyyyy--", Verdict::Invalid, 10, "patched arm lost 2 of 7"),
             ("nnnn?", "yyyyy", Verdict::Invalid, 10, "more than the patch"),
+            ("uuuuu", "yyyyy", Verdict::Invalid, 10, "Only some of the samples ran a check"),
             ("", "", Verdict::TooFewRuns, 1, "With 0 control"),
         ] {
             let comparison = compare(control, patched);

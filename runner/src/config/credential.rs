@@ -75,12 +75,16 @@ impl Wanted<'_> {
                     .hint("log in with `pi auth login PROVIDER`, or change authJsonPath")
             });
         }
-        if let Some(source) = self.auth.and_then(|auth| auth.api_key_env.as_deref()) {
+        let source = self.auth.and_then(|auth| auth.api_key_env.as_deref());
+        if let Some(source) = source.filter(|_| !has_endpoint || self.given.text(vars::MODEL_API_KEY).is_none()) {
             let value = lookup(source).ok_or_else(|| {
                 Error::usage(format!("{source} is not set, and the environment's auth needs it"))
                     .hint(format!("export {source}"))
             })?;
-            return Ok(Credential::Variable { name: providers_key.unwrap_or(source).to_owned(), value });
+            // A key that is known to be one provider's never goes to another, or to a custom endpoint.
+            let own_name = key_among(&PROVIDER_KEYS, provider)
+                .or(PROVIDER_KEYS.map(|it| it.1).into_iter().find(|key| *key == source));
+            return Ok(Credential::Variable { name: own_name.or(providers_key).unwrap_or(source).to_owned(), value });
         }
         let fall_backs = &PROVIDER_KEYS[..FALL_BACKS];
         let preferred = [providers_key, self.recorded, key_among(fall_backs, self.transcripts_model)];
@@ -89,5 +93,40 @@ impl Wanted<'_> {
             preferred.into_iter().flatten().chain(given_first).chain(fall_backs.iter().map(|(_, key)| *key));
         let found = names.find_map(|name| Some(Credential::Variable { name: name.to_owned(), value: lookup(name)? }));
         Ok(found.unwrap_or(Credential::None))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_key_goes_only_to_its_own_provider() {
+        let (endpoint, its_key) =
+            ((vars::MODEL_BASE_URL, "http://127.0.0.1:1"), (vars::MODEL_API_KEY, "the endpoint's"));
+        for (provider, source, model, more, expected) in [
+            (Some("anthropic"), "TEAM_KEY", "openai/x", vec![], ("ANTHROPIC_API_KEY", "mine")),
+            (None, "TEAM_KEY", "openai/x", vec![], ("OPENAI_API_KEY", "mine")),
+            (None, "ANTHROPIC_API_KEY", "openai/x", vec![], ("ANTHROPIC_API_KEY", "mine")),
+            (None, "ANTHROPIC_API_KEY", "x", vec![endpoint], ("ANTHROPIC_API_KEY", "mine")),
+            (Some("anthropic"), "TEAM_KEY", "x", vec![endpoint], ("ANTHROPIC_API_KEY", "mine")),
+            (None, "TEAM_KEY", "x", vec![endpoint], (vars::MODEL_API_KEY, "mine")),
+            (None, "TEAM_KEY", "x", vec![endpoint, its_key], its_key),
+        ] {
+            let auth =
+                Auth { provider: provider.map(Into::into), api_key_env: Some(source.into()), auth_json_path: None };
+            let given = more.into_iter().chain([(source, "mine")]).collect();
+            let wanted = Wanted {
+                auth: Some(&auth),
+                model: Some(model),
+                recorded: None,
+                transcripts_model: None,
+                given: &given,
+            };
+            assert_eq!(
+                wanted.choose().unwrap(),
+                Credential::Variable { name: expected.0.into(), value: expected.1.into() }
+            );
+        }
     }
 }

@@ -110,6 +110,23 @@ pub struct KubernetesSettings {
     pub keep_sec: Option<u32>,
 }
 
+impl KubernetesSettings {
+    fn over(self, below: Self) -> Self {
+        Self {
+            context: self.context.or(below.context),
+            namespace: self.namespace.or(below.namespace),
+            service_account: self.service_account.or(below.service_account),
+            node_selector: self.node_selector.or(below.node_selector),
+            tolerations: self.tolerations.or(below.tolerations),
+            image_pull_secrets: self.image_pull_secrets.or(below.image_pull_secrets),
+            image_pull_policy: self.image_pull_policy.or(below.image_pull_policy),
+            run_as_user: self.run_as_user.or(below.run_as_user),
+            start_timeout_sec: self.start_timeout_sec.or(below.start_timeout_sec),
+            keep_sec: self.keep_sec.or(below.keep_sec),
+        }
+    }
+}
+
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 struct File {
@@ -251,7 +268,7 @@ impl Environment {
         self.tools = file.tools.or(self.tools.take());
         self.read_only = file.read_only.unwrap_or(self.read_only);
         self.drop_capabilities = file.drop_capabilities.unwrap_or(self.drop_capabilities);
-        self.kubernetes = file.kubernetes.unwrap_or(std::mem::take(&mut self.kubernetes));
+        self.kubernetes = file.kubernetes.unwrap_or_default().over(std::mem::take(&mut self.kubernetes));
         for (name, Tagged(text, tag)) in file.env.unwrap_or_default() {
             let place = document.place(&["env", &name]);
             super::choices::check_name(&name).map_err(|why| Error::usage(format!("{place}: {why}")))?;

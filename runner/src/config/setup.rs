@@ -140,6 +140,7 @@ impl Setup {
             overrides_settings: !keeps_settings,
         };
         vars.set(vars::IMAGE, &image);
+        list_secrets(&mut vars, &known);
         Ok(Self { config, environment, image, backend, network, vars, auth_file, masker, choices })
     }
 
@@ -153,6 +154,18 @@ impl Setup {
                 .hint(format!("give --env {}=URL, or --model for another model", vars::MODEL_BASE_URL)));
         }
         Ok(recorded.clone().overridden_by(&self.vars)?)
+    }
+}
+
+/// The container knows a secret only by its name, and hx also by where its value came from.
+fn list_secrets(vars: &mut Vars, known: &[(String, String)]) {
+    let is_unnoticed = |(name, value): &&(String, String)| {
+        vars.text(name).is_some() && mask::is_long_enough(value) && !mask::is_secret(name, vars)
+    };
+    let mut names = Vec::from_iter(known.iter().filter(is_unnoticed).map(|(name, _)| name.clone()));
+    if !names.is_empty() {
+        names.extend(vars.string(vars::SECRET_VARS));
+        vars.set(vars::SECRET_VARS, names.join(","));
     }
 }
 
@@ -187,7 +200,14 @@ fn gather(environment: &Environment, flags: &[EnvFlag], keeps_settings: bool, pa
         }
     }
     if keeps_settings {
-        all.0.retain(|name, _| !vars::RECORDED.contains(&name.as_str()));
+        // A recording holds these two without their secrets, so then the environment must supply them again.
+        let is_incomplete = |name: &str, value: &str| {
+            let mut sources = environment.env.get(name).map(|value| value.sources()).unwrap_or_default().into_iter();
+            (name == vars::SKILLS || (name == vars::VERIFY && pass_secrets))
+                && (mask::without_url_login(value) != value
+                    || sources.any(|source| mask::is_secret(&source, &Vars::default())))
+        };
+        all.0.retain(|name, value| !vars::RECORDED.contains(&name.as_str()) || is_incomplete(name, value));
     }
     let mut unset = Vec::new();
     for EnvFlag { name, value } in flags {

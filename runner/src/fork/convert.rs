@@ -110,9 +110,10 @@ fn turn_messages(
         .calls
         .iter()
         .map(|call| {
-            let mut id = call.id.to_string();
+            let (mut id, mut suffix) = (call.id.to_string(), used_ids.len());
             while id.is_empty() || !used_ids.insert(id.clone()) {
-                id = format!("{}_{}", call.id, used_ids.len() + id.len());
+                suffix += 1;
+                id = format!("{}_{suffix}", call.id);
             }
             let mapped = (format == Format::ClaudeCode).then(|| tools::to_pi(&call.name, &call.arguments())).flatten();
             let (name, arguments) = mapped.unwrap_or_else(|| (&call.name, call.arguments()));

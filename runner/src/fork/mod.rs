@@ -35,6 +35,8 @@ pub struct Cut<'a> {
     pub caveats: Vec<String>,
     /// The session is hx's own, and is cut as it is.
     pub is_exact: bool,
+    /// Files that tell the patch or the future, and so stay out of a copy of the user's folder.
+    pub withheld: Vec<PathBuf>,
     transcript: &'a Transcript,
     files: Files<'a>,
 }
@@ -110,11 +112,12 @@ impl<'a> Cut<'a> {
         let last = transcript.line(false).into_iter().rfind(|step| step.turn <= anchor.turn);
         let ends_on_the_model = last.and_then(|step| step.response()).is_some_and(|response| response.calls.is_empty());
         fork.message = ends_on_the_model.then(|| NUDGE.into());
-        Ok(Self { anchor, fork, settings, caveats, transcript, is_exact, files })
+        Ok(Self { anchor, fork, settings, caveats, transcript, is_exact, withheld: vec![source.identity()], files })
     }
 
     /// A request cannot end on the model's own words, and both arms must get what follows them.
-    pub fn prepare_for(&mut self, patch: Option<&Patch>) {
+    pub fn prepare_for(&mut self, patch: Option<&Patch>, its_file: Option<&Path>) {
+        self.withheld.extend(its_file.into_iter().flat_map(|file| [file.to_owned(), file.with_added_extension("bak")]));
         if patch.is_some_and(|patch| patch.role == Role::Assistant) {
             self.fork.message = Some(NUDGE.into());
         }
@@ -145,7 +148,7 @@ impl<'a> Cut<'a> {
         let target = dir.join(files::CHECKPOINTS);
         let checkpoint = match &self.files {
             Files::None => return Ok(Restored::default()),
-            Files::CopyOf(folder) => workspace::snapshot(folder, &target, self.anchor.turn)?,
+            Files::CopyOf(folder) => workspace::snapshot(folder, &target, self.anchor.turn, &self.withheld)?,
             Files::Checkpoint(folder, index) => {
                 fs::create_dir_all(&target).cannot("create", &target)?;
                 for name in index.files().iter().map(|name| format!("{}/{name}", files::CHECKPOINTS)) {

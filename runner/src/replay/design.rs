@@ -18,6 +18,7 @@ use crate::transcript::Source;
 pub struct Design {
     pub source: Source,
     pub patch: Option<Patch>,
+    pub patch_file: Option<PathBuf>,
     pub anchor: Option<String>,
     pub samples: usize,
     pub method: Method,
@@ -27,13 +28,13 @@ pub struct Design {
 }
 
 pub async fn prepare(home: &Home, design: Design) -> Result<(Replay, Launcher)> {
-    let Design { source, patch, anchor, samples, method, copy_of, out, choices } = design;
+    let Design { source, patch, patch_file, anchor, samples, method, copy_of, out, choices } = design;
     refuse_contradictions(&method, patch.as_ref())?;
     let transcript = source.read_history()?;
     transcript.warn();
     let anchor = transcript.anchor_for(patch.as_ref(), anchor.as_deref())?;
     let mut cut = Cut::new(&source, &transcript, anchor, copy_of.as_deref())?;
-    cut.prepare_for(patch.as_ref());
+    cut.prepare_for(patch.as_ref(), patch_file.as_deref());
     cut.require_files(&source)?;
 
     let manifest = source.run.as_ref().map(|run| run.manifest()).transpose()?;
@@ -45,7 +46,7 @@ pub async fn prepare(home: &Home, design: Design) -> Result<(Replay, Launcher)> 
     };
     let setup = Setup::resolve(home, &choices, purpose)?;
     refuse_stored_secrets(&setup, &method, patch.as_ref())?;
-    let overrides = overrides(&cut.settings, &setup.settings_over(&cut.settings)?);
+    let overrides = overrides(&cut.settings, &setup)?;
     let pinned =
         manifest.as_ref().filter(|it| it.choices.image.as_ref() == Some(&setup.image) && choices.image.is_none());
     let launcher = Launcher::connect(home, setup, pinned.and_then(|it| it.image_id.as_deref())).await?;
@@ -75,6 +76,7 @@ pub async fn prepare(home: &Home, design: Design) -> Result<(Replay, Launcher)> 
         caveats: cut.caveats.clone(),
         slots: plan::shuffled_slots(samples),
     };
+    cut.withheld.push(dir.clone());
     let mut replay = Replay { dir, plan };
     let written = cut.write(&replay.fork_dir()).and_then(|restored| {
         replay.plan.recorded.tree = restored.tree.filter(|_| copy_of.is_none());
@@ -110,7 +112,7 @@ pub async fn reopen(home: &Home, replay: &Replay, flags: &Choices) -> Result<Lau
         pass_secrets: plan.method.pass_secrets,
     };
     let setup = Setup::resolve(home, &flags, purpose)?;
-    if overrides(&recorded, &setup.settings_over(&recorded)?) != plan.overrides {
+    if overrides(&recorded, &setup)? != plan.overrides {
         return Err(Error::usage("the local settings have changed since this replay started")
             .hint("restore them, or start a new replay"));
     }
@@ -141,12 +143,11 @@ fn refuse_stored_secrets(setup: &Setup, method: &Method, patch: Option<&Patch>) 
     }
 }
 
-fn overrides(recorded: &Settings, used: &Settings) -> Vec<String> {
+fn overrides(recorded: &Settings, setup: &Setup) -> Result<Vec<String>> {
+    let used = setup.settings_over(recorded)?.masked(&setup.masker);
     let (recorded, used) = (serde_json::json!(recorded), serde_json::json!(used));
     let changed = used.as_object().into_iter().flatten().filter(|(key, value)| recorded[key] != **value);
-    changed
-        .map(|(key, value)| hx_contract::mask::without_url_login(&format!("{key}: {} → {value}", recorded[key])))
-        .collect()
+    Ok(changed.map(|(key, value)| format!("{key}: {} → {value}", recorded[key])).collect())
 }
 
 /// A folder elsewhere gets a link in the home, so that its id finds it.

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde::Serialize;
 
 use super::Plan;
-use crate::compare::{Arms, Sample};
+use crate::compare::{Arms, Sample, image_digest};
 
 const NEVER_RESTORED: &str = "running processes, and files outside the workspace";
 
@@ -45,17 +45,11 @@ fn valid(samples: &[Sample]) -> impl Iterator<Item = &Sample> {
     samples.iter().filter(|sample| sample.valid)
 }
 
-/// Engines write one id in several ways, such as `sha256:ID` and `NAME@sha256:ID`.
-fn digest(id: String) -> String {
-    format!("sha256:{}", id.rsplit(':').next().unwrap_or_default())
-}
-
 impl Fidelity {
     pub fn new(plan: &Plan, samples: &Arms<Vec<Sample>>) -> Self {
         let all = || valid(&samples.control).chain(valid(&samples.patched));
         let recorded = plan.recorded.clone();
-        let image =
-            Witness::new(recorded.image_id.map(digest), all().map(|it| it.folder.as_ref()?.image_id().map(digest)));
+        let image = Witness::new(recorded.image_id.as_deref().map(image_digest), all().map(Sample::image));
         let tree = Witness::new(recorded.tree, all().map(|it| it.tree.clone()));
         let request = Witness::new(recorded.request_hash, all().map(|it| it.request_hash.clone()));
         let mut caveats = plan.caveats.clone();
@@ -72,17 +66,11 @@ impl Fidelity {
         }
     }
 
-    /// Why the arms cannot be compared, beyond what their requests and workspaces show.
-    pub fn flaw(&self, plan: &Plan, samples: &Arms<Vec<Sample>>) -> Option<String> {
-        let skills: BTreeSet<_> =
-            valid(&samples.control).chain(valid(&samples.patched)).map(|it| &it.failed_skills).collect();
+    /// Why the arms cannot be compared, beyond what the samples alone show.
+    pub fn flaw(plan: &Plan, samples: &Arms<Vec<Sample>>) -> Option<String> {
         let lacks_patch = |sample: &Sample| sample.sent_hash.is_some() && sample.sent_hash == sample.request_hash;
-        let flaws = [
-            (self.image.samples.len() > 1, "The samples ran in different images"),
-            (skills.len() > 1, "The samples had different skills installed"),
-            (plan.patch.is_some() && valid(&samples.patched).any(lacks_patch), "The patch did not reach the model"),
-        ];
-        flaws.into_iter().find(|(holds, _)| *holds).map(|(_, why)| why.to_owned())
+        (plan.patch.is_some() && valid(&samples.patched).any(lacks_patch))
+            .then(|| "The patch did not reach the model".into())
     }
 
     pub fn sentences(&self) -> Vec<String> {

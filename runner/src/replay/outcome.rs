@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use hx_contract::trace::Event;
 use serde::{Serialize, Serializer};
 
 use super::fidelity::Fidelity;
@@ -24,16 +25,18 @@ pub struct Outcome {
 }
 
 impl Replay {
-    pub(super) fn spent(&self) -> Spent {
+    fn attempts(&self) -> impl Iterator<Item = OutputDir> {
         let kept = self.plan.slots.iter().map(|slot| OutputDir::new(&self.sample_dir(slot)));
-        kept.chain(self.lost_attempts(Arm::Control))
-            .chain(self.lost_attempts(Arm::Patched))
-            .map(|it| Spent::by(&it))
-            .sum()
+        kept.chain(self.lost_attempts(Arm::Control)).chain(self.lost_attempts(Arm::Patched))
     }
 
+    pub(super) fn spent(&self) -> Spent {
+        self.attempts().map(|it| Spent::by(&it)).sum()
+    }
+
+    /// By requests and not by tokens, which some endpoints do not report.
     pub fn has_spent(&self) -> bool {
-        self.spent().tokens > 0
+        self.attempts().any(|it| it.events().iter().any(|event| matches!(event, Event::Request { .. })))
     }
 }
 
@@ -47,7 +50,7 @@ impl Outcome {
             samples.collect::<Vec<_>>()
         });
         let fidelity = Fidelity::new(&replay.plan, &samples);
-        let comparison = Comparison::new(&samples, &replay.plan.method.expect, fidelity.flaw(&replay.plan, &samples));
+        let comparison = Comparison::new(&samples, &replay.plan.method.expect, Fidelity::flaw(&replay.plan, &samples));
         Self { spent: replay.spent(), replay, samples, comparison, fidelity }
     }
 

@@ -160,7 +160,8 @@ impl<'a> Sampler<'a> {
                 // It was we who cut it short, so it is missing and not lost.
                 return self.set_aside(slot);
             }
-            if sample.request_hash.is_none()
+            // Once any sample has got as far as the model, this is a mishap and not a fault of the set-up.
+            if !self.replay.has_spent()
                 && matches!(sample.stop_reason, Some(StopReason::BadInput | StopReason::SkillMissing))
             {
                 return Err(Error::failure(format!("a sample cannot start: {why}")));

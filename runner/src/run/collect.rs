@@ -151,7 +151,11 @@ pub async fn reconcile(home: &Home) {
             }
         };
         if let Err(error) = attempt.await {
-            tracing::warn!("the state of run {} is not known: {error}", short_id(&id));
+            let (short, dir) = (short_id(&id), home.job_dir(&id));
+            tracing::warn!(
+                "the state of run {short} is not known: {error}; if its engine is gone for good, delete {}",
+                dir.display()
+            );
         }
     }
 }
@@ -178,6 +182,8 @@ async fn ask_to_stop(home: &Home, id: &str) -> Result<()> {
     if let Some(job) = home.job(id)?.filter(|job| job.stage == Stage::Running) {
         let engine = engine::connect(home, &job.engine).await?;
         let _ = engine.stop(id).await.inspect_err(|error| tracing::debug!("{error}"));
+    } else {
+        home.call_off_start(id);
     }
     Ok(())
 }

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use hx_contract::envelope::StopReason;
+use hx_contract::files;
 use hx_contract::settings::Settings;
 
 use super::RunState;
@@ -35,9 +36,10 @@ pub fn prepare_resume(
         return Err(Error::usage(format!("run {id} is done")).hint("give it more to do with --prompt"));
     }
     let source = Source::of_run(run.clone());
-    let checkpoint = fork::checkpoints(&run.output, None)?.filter(|_| run.output.has(hx_contract::files::SESSION));
+    let checkpoint = fork::checkpoints(&run.output, None)?
+        .filter(|_| [files::SESSION, files::SETTINGS].iter().all(|name| run.output.has(name)));
     let checkpoint = checkpoint.map(|index| index.last().clone()).ok_or_else(|| {
-        Error::usage(format!("run {id} has no checkpoint and session to resume from"))
+        Error::usage(format!("run {id} lacks the checkpoint, session or settings to resume from"))
             .hint("start it again with `hx agent run`")
     })?;
     let transcript = source.read_history()?;
@@ -61,6 +63,7 @@ pub fn prepare_resume(
     let mut cut = Cut::new(&source, &transcript, anchor, None)?;
     // A new run gets its limits afresh, or one that ran out of rounds would end at once.
     cut.fork.progress = Default::default();
+    cut.fork.is_resumption = true;
     cut.fork.in_place = workspace.is_some();
     let has_finished = state.result.data.status.is_some().then(|| hx_contract::fork::NUDGE.to_owned());
     cut.fork.message = answer.map(str::to_owned).or(cut.fork.message).or(has_finished);

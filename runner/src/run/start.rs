@@ -118,8 +118,11 @@ impl Launcher {
 
     /// A request that is dropped half-way can still make a container, so a start gets a moment to complete.
     async fn start_unless_interrupted(&self, launch: Launch<'_>, interrupt: &Interrupt) -> Result<()> {
+        let id = launch.id;
         let give_up = async {
-            interrupt.raised().await;
+            while !interrupt.is_raised() && !self.home.start_is_called_off(id) {
+                tokio::time::sleep(std::time::Duration::from_millis(500)).await;
+            }
             tokio::time::sleep(std::time::Duration::from_secs(5)).await;
         };
         tokio::select! {

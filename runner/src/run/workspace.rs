@@ -95,11 +95,10 @@ pub fn home_inside(workspace: &Path) -> Option<PathBuf> {
     Home::from_env().ok()?.path().canonicalize().ok().filter(|home| home.starts_with(workspace))
 }
 
-/// Stores the folder as the checkpoint of `turn` in `dir`.
-pub fn snapshot(workspace: &Path, dir: &Path, turn: u64) -> Result<Checkpoint> {
+/// Stores the folder as the checkpoint of `turn` in `dir`, without hx's own folders and those in `skip`.
+pub fn snapshot(workspace: &Path, dir: &Path, turn: u64, skip: &[PathBuf]) -> Result<Checkpoint> {
     linked_git_dir(workspace)?;
-    // A replay's own folder may lie inside the workspace.
-    let real = home_inside(workspace).or_else(|| dir.parent()?.canonicalize().ok());
-    let mut recorder = Recorder::new(workspace, dir, false, real.as_deref(), Masker::default());
+    let own = home_inside(workspace).into_iter().chain(dir.parent().map(Path::to_owned));
+    let mut recorder = Recorder::new(workspace, dir, false, own.chain(skip.to_vec()).collect(), Masker::default());
     Ok(recorder.record(turn).cannot("copy", workspace)?.checkpoint)
 }

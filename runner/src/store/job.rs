@@ -13,6 +13,8 @@ use crate::engine::Address;
 use crate::error::{Context, Result};
 
 const ACTIVE: &str = "active";
+/// Left by another process for the one that is still starting the container.
+const CANCEL: &str = "cancel";
 const JOB: &str = "job.json";
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -49,19 +51,32 @@ impl Home {
         self.ids(ACTIVE)
     }
 
+    pub fn job_dir(&self, id: &str) -> PathBuf {
+        self.path().join(ACTIVE).join(id)
+    }
+
     pub fn is_active(&self, id: &str) -> bool {
-        self.path().join(ACTIVE).join(id).exists()
+        self.job_dir(id).exists()
+    }
+
+    /// The job may have ended meanwhile, which is as good.
+    pub fn call_off_start(&self, id: &str) {
+        let _ = File::create(self.job_dir(id).join(CANCEL));
+    }
+
+    pub fn start_is_called_off(&self, id: &str) -> bool {
+        self.job_dir(id).join(CANCEL).exists()
     }
 
     pub fn job(&self, id: &str) -> Result<Option<Job>> {
-        let path = self.path().join(ACTIVE).join(id).join(JOB);
+        let path = self.job_dir(id).join(JOB);
         let parse = |bytes: Vec<u8>| parse_versioned(&path.to_string_lossy(), &bytes);
         Ok(fs::read(&path).ok().map(parse).transpose()?)
     }
 
     /// The folder gets its name only once it is locked, so no other process can take it for abandoned.
     pub fn claim_new(&self, id: &str) -> Result<Claim> {
-        let (hidden, dir) = (self.dir(&format!("{ACTIVE}/.{id}"))?, self.path().join(ACTIVE).join(id));
+        let (hidden, dir) = (self.dir(&format!("{ACTIVE}/.{id}"))?, self.job_dir(id));
         let lock =
             File::create(hidden.join("lock")).and_then(|lock| lock.lock().map(|()| lock)).cannot("lock", &dir)?;
         fs::rename(hidden, &dir).cannot("create", &dir)?;
@@ -70,7 +85,7 @@ impl Home {
 
     /// `None` if another process has it, or has just finished with it.
     pub fn try_claim(&self, id: &str) -> Result<Option<Claim>> {
-        let dir = self.path().join(ACTIVE).join(id);
+        let dir = self.job_dir(id);
         let Ok(lock) = File::options().write(true).open(dir.join("lock")) else { return Ok(None) };
         match lock.try_lock() {
             Ok(()) => Ok(dir.exists().then_some(Claim { dir, _lock: lock })),

@@ -90,6 +90,7 @@ fn the_default_pod_is_restricted_and_its_job_owns_its_secret() {
         ]),
         json!(["agents", [{"name": "login"}], settings["tolerations"], {"cpu": "2", "memory": "1Gi"}])
     );
+    assert_eq!(pod["containers"][0]["imagePullPolicy"], "Never", "from the default environment");
     let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "default-pod"}, "spec": pod});
     std::fs::write(sandbox.path("pod.json"), pod.to_string()).unwrap();
     let dry_run =
@@ -116,5 +117,24 @@ fn a_refusal_comes_in_the_clusters_own_words() {
     engine("delete quota none");
     printed.complains("exceeded quota");
     assert_eq!(engine("get jobs --all-namespaces --output name"), "");
+    sandbox.assert_clean();
+}
+
+#[test]
+fn a_pod_that_still_waits_can_be_cancelled_or_deleted() {
+    let sandbox = Sandbox::new(by_turn(vec![done()]));
+    sandbox.environment("picky", json!({"kubernetes": {"nodeSelector": {"pool": "none"}}}));
+    let waiting = || {
+        let hx = sandbox.start("agent run --prompt 'do the task' --environment picky");
+        wait_until("hx has seen the pod", || hx.stderr().contains("waiting for the cluster"));
+        hx
+    };
+    let hx = waiting();
+    engine(&format!("delete pods --selector {}", sandbox.selector()));
+    hx.ends_with(10).complains("the pod was deleted");
+
+    let hx = waiting();
+    assert_eq!(sandbox.json("run cancel last", 0)["err"], 4);
+    hx.ends_with(10).complains("cancelled before the container started");
     sandbox.assert_clean();
 }

@@ -46,6 +46,16 @@ fn a_claude_code_session_goes_on_with_pis_tools_at_its_own_path() {
 }
 
 #[test]
+fn a_copy_of_the_folder_holds_neither_the_patch_nor_the_future() {
+    let sandbox = Sandbox::new(by_turn(vec![done()]));
+    sandbox.sh(&format!("touch code; cp '{}' .", fixture("claude.jsonl").display()));
+    sandbox.hx("edit claude.jsonl --anchor turn:1 --message first", 0);
+    sandbox.hx("edit claude.jsonl --anchor turn:1 --message second", 0);
+    sandbox.hx("replay claude.jsonl --patch patch.md --cwd . --out replay --samples 1", 0);
+    assert_eq!(sandbox.sh("tar -tzf replay/fork/checkpoints/000001.tar.gz"), "files/code\n");
+}
+
+#[test]
 #[ignore = "needs HX_TEST_TRANSCRIPTS, the folder of public transcripts"]
 fn public_sessions_go_on() {
     let dir = std::env::var("HX_TEST_TRANSCRIPTS").unwrap();

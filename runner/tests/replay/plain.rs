@@ -39,5 +39,7 @@ fn samples_from_plain_podman_are_judged_as_a_group() {
     let groups = format!("diff --control{} --patched{}", arm("control"), arm("patched"));
     assert_eq!(sandbox.json(&format!("{groups} --expect calls:bash:new.yaml"), 0)["verdict"], "changed");
     assert_eq!(sandbox.json(&format!("{groups} --expect calls:bash:old.yaml"), 1)["expectations"][0]["held"], false);
+    let with_whole_run = sandbox.json("diff --control last --patched ../control-1", 0);
+    assert!(!with_whole_run["behaviours"].to_string().contains("note.txt"), "that came before the anchor");
     assert_eq!(sandbox.json("diff last ../control-1 --exit-code", 0)["changed"], serde_json::json!([]));
 }

@@ -86,3 +86,25 @@ fn clean_up_touches_only_this_homes_containers() {
     sandbox.assert_clean();
     engine(&format!("rm {foreign}"));
 }
+
+#[test]
+fn a_resume_keeps_the_real_settings_and_their_secrets() {
+    let tamper = "echo {} > /output/settings.json; echo $AUTH";
+    let sandbox = Sandbox::new(by_turn(vec![
+        bash(tamper),
+        Reply::default().finish("blocked", "Later."),
+        bash("printenv HX_NPM_TOKEN"),
+        done(),
+    ]))
+    .var("DB_PASSWORD", "made-up-password");
+    let env = json!({"HX_VERIFY": "echo db://me:${DB_PASSWORD}@host > verified", "AUTH": "is ${DB_PASSWORD}", "HX_NPM_TOKEN": "npm"});
+    sandbox.environment("db", json!({"env": env}));
+    let run = sandbox.run_dir(&sandbox.json("agent run --prompt 'do the task' --environment db", 1));
+    assert_eq!(sandbox.model.take_requests()[1].last_text(), "[masked:AUTH]\n");
+    assert_eq!(read_json(run.join("settings.json"))["verify"], "echo db://host > verified");
+    sandbox.hx("replay last", 2).complains("set HX_VERIFY again");
+
+    sandbox.hx("run resume last", 0);
+    assert_eq!(sandbox.model.take_requests()[1].last_text(), "npm\n");
+    assert_eq!(sandbox.sh("cat verified"), "db://me:made-up-password@host\n");
+}

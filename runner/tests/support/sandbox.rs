@@ -186,6 +186,10 @@ impl Started {
         signal(self.child.id(), which);
     }
 
+    pub fn stderr(&self) -> String {
+        read(&self.streams[1])
+    }
+
     pub fn kill(self) {
         self.signal(Signal::SIGKILL);
         self.wait();

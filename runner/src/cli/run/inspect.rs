@@ -3,6 +3,7 @@
 use std::io::IsTerminal;
 
 use anstyle::Style;
+use hx_contract::envelope::StopReason;
 use hx_contract::files;
 use serde_json::{Value, json};
 
@@ -11,7 +12,7 @@ use crate::display::live::LiveView;
 use crate::display::{self, BOLD, CYAN, GREEN, Out, RED, paint, runs, text};
 use crate::error::{Error, Result};
 use crate::run::{self, Interrupt, RunState};
-use crate::store::{StoredRun, short_id};
+use crate::store::{self, StoredRun, short_id};
 
 fn trace_lines(run: &StoredRun) -> Vec<Value> {
     let mut lines = Vec::new();
@@ -64,8 +65,12 @@ pub async fn cancel(context: &Context, run: &StoredRun) -> Result<u8> {
     if !context.home.is_active(&run.id) {
         tracing::info!("Run {} had already ended.", short_id(&run.id));
     }
+    let mut result = RunState::of(&context.home, run)?.result;
     run::cancel(&context.home, &run.id).await?;
-    let result = RunState::of(&context.home, run)?.result;
+    match run.output.path().exists() {
+        true => result = RunState::of(&context.home, run)?.result,
+        false => result.close(StopReason::Cancelled, "cancelled before the container started", store::now(), 0.0),
+    }
     context.report(&result, |out| runs::show_ending(out, &result))
 }
 

@@ -75,8 +75,13 @@ impl DockerApi {
                 .hint("start it, or correct DOCKER_HOST, CONTAINER_HOST or the Docker context")
         };
         let client = Docker::connect_with_host(&url).map_err(unreachable)?;
-        let client = client.with_timeout(Duration::from_secs(20)).negotiate_version().await.map_err(unreachable)?;
-        let client = client.with_timeout(Duration::from_secs(REQUEST_TIMEOUT_SEC));
+        let negotiate = || client.clone().with_timeout(Duration::from_secs(20)).negotiate_version();
+        let negotiated = match (negotiate().await, &service) {
+            // A service that was just leaving still accepts a connection.
+            (Err(_), Some(service)) if service.ensure_running().await.is_ok() => negotiate().await,
+            (negotiated, _) => negotiated,
+        };
+        let client = negotiated.map_err(unreachable)?.with_timeout(Duration::from_secs(REQUEST_TIMEOUT_SEC));
         let (version, host) = match service {
             // Podman's /version and /info run the package manager, which takes longer than starting a container.
             Some(_) => (String::new(), Host::own_podman()),

@@ -34,7 +34,7 @@ pub async fn pack_inputs(launch: &Launch<'_>) -> Result<PathBuf> {
     let (path, mut inputs) = (launch.scratch.join("inputs.tar"), launch.inputs.clone());
     if let Some(workspace) = launch.workspace {
         let seed = launch.scratch.join(SEED);
-        let left_out = snapshot(workspace, &seed, 0)?.left_out;
+        let left_out = snapshot(workspace, &seed, 0, &[])?.left_out;
         if !left_out.is_empty() {
             tracing::info!("not sent to the cluster: {}", left_out.join(", "));
         }

@@ -111,14 +111,18 @@ impl Kubernetes {
     /// A full cluster or quota may make room later, so those are waited out. Other refusals are final.
     async fn wait_for_pod(&self, id: &str, patience: Duration) -> Result<Pod> {
         let (started, mut pause, mut reason) = (Instant::now(), QUICK_POLL, String::new());
+        let mut had_pod = false;
         while started.elapsed() < patience {
             sleep(pause).await;
             pause = pause.mul_f32(1.1).min(SLOW_POLL);
-            let phase = match self.pod(id).await {
+            let pod = self.pod(id).await;
+            had_pod |= matches!(pod, Ok(Some(_)));
+            let phase = match pod {
                 Ok(Some(pod)) => match status::phase(&pod) {
                     Phase::Running => return Ok(pod),
                     phase => phase,
                 },
+                Ok(None) if had_pod => Phase::Lost("the pod was deleted".into()),
                 Ok(None) => status::phase_without_pod(self.refusal(id).await),
                 Err(error) => Phase::Pending(Some(error.message)),
             };
