@@ -34,9 +34,10 @@ build:
 
 dist:
 	cargo build --locked --package hx --profile $(PROFILE)
-	mkdir -p dist
-	tar -czf dist/$(ARCHIVE).tar.gz --transform 's,^,$(ARCHIVE)/,' --owner 0 --group 0 \
-	  README.md LICENSE docs examples -C $(TARGET)/$(PROFILE:dev=debug) hx
+	rm -rf dist/$(ARCHIVE)
+	mkdir -p dist/$(ARCHIVE)
+	cp -R $(TARGET)/$(PROFILE:dev=debug)/hx README.md LICENSE docs examples dist/$(ARCHIVE)
+	tar -czf dist/$(ARCHIVE).tar.gz -C dist $(ARCHIVE)
 
 bench: image
 	$(PODMAN) runner/benches/overhead/run.sh $(ROWS)
