@@ -12,13 +12,13 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
-use bollard::Docker;
 use bollard::errors::Error as ApiError;
 use bollard::models::ContainerStateStatusEnum as Status;
 use bollard::query_parameters::{
     AttachContainerOptions, CreateContainerOptions, KillContainerOptions, ListContainersOptions, LogsOptions,
     RemoveContainerOptions,
 };
+use bollard::{ClientVersion, Docker};
 use futures_util::StreamExt;
 use tokio::time::{sleep, timeout};
 
@@ -30,6 +30,7 @@ use crate::error::{Error, Result, with_causes};
 use crate::image::Build;
 use crate::store::Home;
 
+const API_VERSION: ClientVersion = ClientVersion { major_version: 1, minor_version: 41 };
 /// Covers response headers only. A busy engine can take this long to create a container.
 const REQUEST_TIMEOUT_SEC: u64 = 300;
 const INSPECT_INTERVAL: Duration = Duration::from_secs(2);
@@ -59,35 +60,37 @@ fn failed(operation: &str) -> impl FnOnce(ApiError) -> Error {
     }
 }
 
+/// Finds out what is behind `url`.
+async fn introduce(url: &str) -> Result<(Docker, String, Host), ApiError> {
+    let client = Docker::connect_with_host(url)?.with_timeout(Duration::from_secs(20)).negotiate_version().await?;
+    let (version, info) = tokio::try_join!(client.version(), client.info())?;
+    let host = Host::described_by(url, &version, &info);
+    let client = client.with_timeout(Duration::from_secs(REQUEST_TIMEOUT_SEC));
+    Ok((client, format!(" {}", version.version.unwrap_or_default()), host))
+}
+
 impl DockerApi {
     pub async fn connect(home: &Home, address: &Address) -> Result<Self> {
-        let (service, url) = match address {
-            Address::Api { host } => (None, host.clone()),
-            _ => {
-                let service = Service::new(home)?;
-                service.ensure_running().await?;
-                let url = service.url();
-                (Some(service), url)
-            }
-        };
-        let unreachable = |error: ApiError| {
+        let unreachable = |url: &str, error: ApiError| {
             Error::failure(format!("no container engine answers at {url}: {}", with_causes(&error)))
                 .hint("start it, or correct DOCKER_HOST, CONTAINER_HOST or the Docker context")
         };
-        let client = Docker::connect_with_host(&url).map_err(unreachable)?;
-        let negotiate = || client.clone().with_timeout(Duration::from_secs(20)).negotiate_version();
-        let negotiated = match (negotiate().await, &service) {
-            // A service that was just leaving still accepts a connection.
-            (Err(_), Some(service)) if service.ensure_running().await.is_ok() => negotiate().await,
-            (negotiated, _) => negotiated,
-        };
-        let client = negotiated.map_err(unreachable)?.with_timeout(Duration::from_secs(REQUEST_TIMEOUT_SEC));
-        let (version, host) = match service {
+        let (client, service, version, host) = match address {
+            Address::Api { host: url } => {
+                let (client, version, host) = introduce(url).await.map_err(|error| unreachable(url, error))?;
+                (client, None, version, host)
+            }
             // Podman's /version and /info run the package manager, which takes longer than starting a container.
-            Some(_) => (String::new(), Host::own_podman()),
-            None => {
-                let (version, info) = tokio::try_join!(client.version(), client.info()).map_err(unreachable)?;
-                (format!(" {}", version.version.clone().unwrap_or_default()), Host::described_by(&url, &version, &info))
+            _ => {
+                let service = Service::new(home)?;
+                service.ensure_running().await?;
+                let client = Docker::connect_with_unix(&service.url(), REQUEST_TIMEOUT_SEC, &API_VERSION);
+                (
+                    client.map_err(|error| unreachable(&service.url(), error))?,
+                    Some(service),
+                    String::new(),
+                    Host::own_podman(),
+                )
             }
         };
         Ok(Self { client, address: address.clone(), service, label: home.label()?, version, host })
