@@ -36,7 +36,7 @@ impl Patch {
         }
         let content = str::from_utf8(crate::json::strip_bom(bytes)).ok().filter(|content| !content.contains('\0'));
         let content = content.ok_or_else(|| bad("it is not UTF-8 text; save it as UTF-8".into()))?;
-        let lines: Vec<&str> = content.lines().collect();
+        let lines: Vec<&str> = content.lines().flat_map(|line| line.trim_end().split('\r')).collect();
         let is_rule = |line: &&str| line.trim() == "---";
         let mut rules = lines.iter().enumerate().filter(|(_, line)| is_rule(line)).map(|(index, _)| index);
         let first_rule = rules.next().ok_or_else(|| {
@@ -118,6 +118,8 @@ mod tests {
             "anchor_uuid: turn:3\nrationale: stale: config\n---\none\n---\ntwo",
             "\u{feff}anchor: turn:3\r\nrationale: stale: config\r\n---\r\none\r\n---\r\ntwo\r\n",
             "\n---\nANCHOR_UUID : \"turn:3\" \n\n# why\nRationale: stale: config\nblock_type: text\nRole: USER\n--- \n\none\n---\ntwo\n\n",
+            "anchor: turn:3\rrationale: stale: config\r---\rone\r---\rtwo",
+            "anchor: turn:3 \nrationale: stale: config \n--- \none \n---\t\ntwo \n",
             &expected.to_string(),
         ] {
             assert_eq!(Patch::parse("p", content.as_bytes()).as_ref(), Ok(&expected), "{content:?}");

@@ -161,6 +161,13 @@ fn how_a_file_was_saved_makes_no_difference() {
 }
 
 #[test]
+fn an_atif_step_with_calls_is_the_agents_under_any_name() {
+    let step =
+        json!({"source": "Planner", "tool_calls": [{"tool_call_id": "a", "function_name": "read", "arguments": {}}]});
+    assert_eq!(calls(&parse(json!({"schema_version": "ATIF-v1.5", "steps": [step]}).to_string()), false), "a@1?");
+}
+
+#[test]
 fn a_torn_record_costs_only_itself() {
     let session = pi_session(true);
     let mut all: Vec<String> = session.lines().map(|line| format!("{line}\n")).collect();
@@ -179,6 +186,7 @@ fn a_file_in_no_format_names_the_formats() {
         (b"\x7fELF\0\0\0\0", "binary"),
         (b"{\"a\":1}\nhello", "no format"),
         (b"\xff\xfe{\0", "UTF-16"),
+        (b"\xef\xbb\xbf[\n1,\n]", "at line 3"),
     ] {
         let error = try_parse(bytes).unwrap_err();
         assert!(error.message.contains(cause) && error.hint.unwrap().contains("Claude Code"), "{cause}");

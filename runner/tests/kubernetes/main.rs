@@ -34,11 +34,7 @@ fn a_run_outlasts_a_restart_of_the_api_server() {
 #[test]
 fn a_deleted_sample_is_retried_by_hx_and_not_by_the_cluster() {
     let gate = Gate::default();
-    let held = gate.clone();
-    let sandbox = Sandbox::new(serve(move |request| match request.mentions(GUIDANCE) {
-        true => held.reply(done()),
-        false => follow_guidance(request),
-    }));
+    let sandbox = Sandbox::new(gate.model_for_a_replay());
     sandbox.record("");
     let hx = sandbox.start(&format!("replay last {PATCH} --samples 1 --json"));
     wait_until("only the patched sample is left", || {

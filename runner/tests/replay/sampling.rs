@@ -79,11 +79,7 @@ fn arms_that_differ_by_more_than_the_patch_are_invalid() {
 #[test]
 fn ctrl_c_stops_every_sample_and_the_finished_ones_are_not_paid_for_again() {
     let gate = Gate::default();
-    let held = gate.clone();
-    let sandbox = Sandbox::new(serve(move |request| match request.mentions(GUIDANCE) {
-        true => held.reply(done()),
-        false => follow_guidance(request),
-    }));
+    let sandbox = Sandbox::new(gate.model_for_a_replay());
     sandbox.record("");
     let hx = sandbox.start(&format!("replay last {PATCH} --samples 2 --out ../replay --json"));
     wait_until("the controls are collected", || {

@@ -33,7 +33,13 @@ impl Gate {
         })
     }
 
-    pub fn reply(&self, once_open: Reply) -> Reply {
+    /// Follows the guidance, but holds the patched arm.
+    pub fn model_for_a_replay(&self) -> Server {
+        let gate = self.clone();
+        serve(move |request| if request.mentions(GUIDANCE) { gate.reply(done()) } else { follow_guidance(request) })
+    }
+
+    fn reply(&self, once_open: Reply) -> Reply {
         if self.0.load(Ordering::SeqCst) { once_open } else { bash("sleep 0.7") }
     }
 

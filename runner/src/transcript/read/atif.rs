@@ -22,13 +22,16 @@ fn read_trajectory(builder: &mut Builder, place: &Place, trajectory: &Object, de
         let results = step.object("observation").map(|it| it.objects("results")).unwrap_or_default();
         let message = place.field(&step, "message");
         let extra = step.object("extra").unwrap_or_default();
-        let kind = match step.text("source").as_deref() {
-            Some("agent" | "assistant") => {
+        let (source, calls) =
+            (step.text("source").unwrap_or_default().trim().to_lowercase(), step.objects("tool_calls"));
+        let kind = match source.as_str() {
+            // Only an agent calls tools, whatever the exporter named it.
+            source if ["agent", "assistant"].contains(&source) || !calls.is_empty() => {
                 let index = builder.append(id.as_deref(), StepKind::Response(response(place, &step)), is_subagent);
-                read_calls(builder, place, index, &step.objects("tool_calls"), &results);
+                read_calls(builder, place, index, &calls, &results);
                 continue;
             }
-            Some("user") => StepKind::User { content: message, hidden: false },
+            "user" => StepKind::User { content: message, hidden: false },
             _ if extra.object("context_management").is_some_and(|it| it.is("type", "compaction")) => {
                 let summary = results.first().map_or(message, |result| place.field(result, "content"));
                 StepKind::Compaction { summary, kept_from: None }

@@ -12,6 +12,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use hx_contract::json::{self, Object};
+use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 
 use self::builder::Builder;
@@ -53,7 +54,7 @@ impl Reader {
         match reader.format {
             Some(_) => Ok(reader),
             None if start.contains(&0) => Err(refuse("is a binary file")),
-            None => Err(refuse("is in no format that hx knows")),
+            None => Err(refuse(&format!("is in no format that hx knows{}", json_fault(&file).unwrap_or_default()))),
         }
     }
 
@@ -156,6 +157,17 @@ impl Reader {
 fn rewound(file: &File) -> io::Result<BufReader<&File>> {
     let mut input = BufReader::with_capacity(1 << 18, file);
     input.rewind().map(|()| input)
+}
+
+/// Where a file that opens like JSON stops being JSON.
+fn json_fault(file: &File) -> Option<String> {
+    let mut input = rewound(file).ok()?;
+    let start = input.fill_buf().ok()?;
+    let text = json::strip_bom(start);
+    let (mark_bytes, opens_like_json) = (start.len() - text.len(), matches!(text.trim_ascii(), [b'{' | b'[', ..]));
+    input.consume(mark_bytes);
+    let first = opens_like_json.then(|| serde_json::Deserializer::from_reader(input).into_iter::<IgnoredAny>().next());
+    first??.err().map(|fault| format!(", since its JSON is broken: {fault}"))
 }
 
 /// A trajectory can start on its first line and go on over many.
