@@ -1,7 +1,7 @@
 # The agent image. Everything that hx adds is under /opt/hx, so BASE_IMAGE can be any glibc image.
-ARG BASE_IMAGE=debian:bookworm-slim
-ARG RUST_IMAGE=rust:1.95-bookworm
-ARG NODE_IMAGE=node:22-bookworm-slim
+ARG BASE_IMAGE=docker.io/library/debian:bookworm-slim
+ARG RUST_IMAGE=docker.io/library/rust:1.95-bookworm
+ARG NODE_IMAGE=docker.io/library/node:22-bookworm-slim
 
 FROM ${RUST_IMAGE} AS entrypoint
 WORKDIR /src

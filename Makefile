@@ -19,6 +19,11 @@ suite = "$$($(CARGO_TEST) --test $(1) --no-run --message-format json | jq -r 'se
 .PHONY: demo test test-k8s bench dist image build build-tests tools ready lint
 .PHONY: test-quick test-podman test-contract test-docker test-rootless test-install
 
+# The suites share an image and a binary, so only the set-up steps run side by side.
+ifeq ($(MAKELEVEL),0)
+.NOTPARALLEL:
+endif
+
 demo:
 	@echo "==> This builds hx and its image, and installs Podman if it is missing. The first time takes about five minutes."
 	@$(PODMAN) true
@@ -55,12 +60,12 @@ ready:
 	@$(MAKE) --no-print-directory --jobs 3 image build-tests tools
 
 lint: ready
-	.ci/lint.sh
+	.ci/with-tools.sh .ci/lint.sh
 
 test-quick: ready
 	$(if $(HX_TEST_TRANSCRIPTS),,@echo "==> HX_TEST_TRANSCRIPTS is not set, so the tests on public transcripts are left out")
 	$(CARGO_TEST) --lib --bins --test round_trip --test cli -- $(WITH_TRANSCRIPTS)
-	node --test skills/tests/*.test.mjs runner/tests/browser/*.test.mjs
+	.ci/with-tools.sh node --test --test-reporter dot skills/tests/*.test.mjs runner/tests/browser/*.test.mjs
 
 test-podman: ready
 	$(PODMAN) $(CARGO_TEST) --test engines

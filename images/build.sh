@@ -5,8 +5,9 @@ set -euo pipefail
 . "$(dirname "$0")/engines/lib.sh"
 
 args=()
+official=$(sed -n 's/^ARG BASE_IMAGE=//p' "$root/Containerfile")
 if podman image exists localhost/hx-base-debian ||
-  ! { podman image exists debian:bookworm-slim || timeout 120 podman pull --quiet debian:bookworm-slim; } >/dev/null 2>&1; then
+  ! { podman image exists "$official" || timeout 120 podman pull --quiet "$official"; } >/dev/null 2>&1; then
   "$root/images/offline-base/build.sh"
   args=(--network host --build-arg BASE_IMAGE=localhost/hx-base-debian
     --build-arg RUST_IMAGE=localhost/hx-base-build --build-arg NODE_IMAGE=localhost/hx-base-build)

@@ -20,9 +20,10 @@ as_root() {
     return
   fi
   if [ "${HX_ASSUME_YES:-}" != 1 ]; then
-    [ -t 0 ] || die "this needs root: $*. Run it yourself, or set HX_ASSUME_YES=1 to allow sudo."
+    # Under `make --jobs`, only one step has standard input.
+    { : </dev/tty; } 2>/dev/null || die "this needs root: $*. Run it yourself, or set HX_ASSUME_YES=1 to allow sudo."
     local answer
-    read -r -p "Run 'sudo $*'? [y/N] " answer
+    read -r -p "Run 'sudo $*'? [y/N] " answer </dev/tty
     [[ $answer == [yY]* ]] || die "stopped before using sudo"
   fi
   sudo "$@"

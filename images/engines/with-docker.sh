@@ -52,8 +52,13 @@ id=$(image_id)
 if grep -q '^ *docker0:' /proc/net/dev; then
   say "Using this machine's own Docker"
   export DOCKER_HOST=${DOCKER_HOST:-unix:///var/run/docker.sock}
+  if ! docker version >/dev/null 2>&1; then
+    # A Docker that was only just installed has nobody in its group.
+    become_root "$@"
+    [ -z "${HX_CALLER:-}" ] || as_caller=(setpriv --reuid "${HX_CALLER%:*}" --regid "${HX_CALLER#*:}" --groups docker)
+  fi
   load_image
-  exec "$@"
+  exec "${as_caller[@]}" "$@"
 fi
 
 become_root "$@"

@@ -55,10 +55,7 @@ impl AgentEnvironment {
             set.push(("GIT_CONFIG_SYSTEM", scratch.join("gitconfig").into()));
         }
         let mut hidden = HIDDEN.to_vec();
-        if inputs.is_sample() {
-            // The installer and the verify command may use secrets that a sample's agent does not get.
-            hidden.extend([vars::NPM_TOKEN, vars::SKILLS, vars::VERIFY]);
-        }
+        hidden.extend(inputs.is_sample().then_some(vars::NPM_TOKEN));
         Ok(Self { home, workspace: inputs.workspace.clone(), set, hidden })
     }
 

@@ -55,10 +55,10 @@ impl Bench {
         self.podman(&format!("{config} --entrypoint pi {} {args}", image()))
     }
 
-    fn to_first_request(&self, start: impl FnOnce() -> f64) -> f64 {
+    fn to_last_request(&self, start: impl FnOnce() -> f64) -> f64 {
         let started = Instant::now();
         start();
-        (self.0.model.take_requests()[0].arrived - started).as_secs_f64()
+        (self.0.model.take_requests().last().unwrap().arrived - started).as_secs_f64()
     }
 
     /// Fails unless `work` made this many requests.
@@ -72,7 +72,7 @@ pub fn start() {
     let bench = Bench::with_turns(1);
     let times = medians(
         21,
-        [&mut || bench.to_first_request(|| bench.entrypoint("")), &mut || bench.to_first_request(|| bench.bare_pi())],
+        [&mut || bench.to_last_request(|| bench.entrypoint("")), &mut || bench.to_last_request(|| bench.bare_pi())],
     );
     ratio_row("Container start to first request", "bare `pi`", times, "s", 1.15);
 }
@@ -80,9 +80,18 @@ pub fn start() {
 pub fn turns() {
     for (turns, rounds) in [(50, 11), (500, 3)] {
         let bench = Bench::with_turns(turns);
-        let ours = &mut || bench.counted(turns, bench.entrypoint("-e HX_CHECKPOINTS=off -e HX_MAX_ROUNDS=0"));
-        let times = medians(rounds, [ours, &mut || bench.counted(turns, bench.bare_pi())]);
-        ratio_row(&format!("A {turns}-turn run, checkpoints off"), "bare `pi`", times, "s", 1.15);
+        let (ours, bare) = (|| bench.entrypoint("-e HX_CHECKPOINTS=off -e HX_MAX_ROUNDS=0"), || bench.bare_pi());
+        let [whole, bare_whole, to_last, bare_to_last] = medians(
+            rounds,
+            [
+                &mut || bench.counted(turns, ours()),
+                &mut || bench.counted(turns, bare()),
+                &mut || bench.to_last_request(ours),
+                &mut || bench.to_last_request(bare),
+            ],
+        );
+        ratio_row(&format!("A {turns}-turn run, checkpoints off"), "bare `pi`", [whole, bare_whole], "s", 1.15);
+        ratio_row("The same, up to its last request", "bare `pi`", [to_last, bare_to_last], "s", 1.15);
     }
 }
 

@@ -1,6 +1,5 @@
 //! Timing, memory and the table's rows.
 
-use std::process::Command;
 use std::time::Instant;
 
 use crate::support::sandbox::{Sandbox, Started};
@@ -26,11 +25,9 @@ pub fn medians<const N: usize>(rounds: usize, mut measures: [&mut dyn FnMut() ->
 
 /// The peak resident memory of an hx command.
 pub fn peak_megabytes(sandbox: &Sandbox, line: &str) -> f64 {
-    let (hx, file) = (sandbox.command(line), sandbox.path("peak"));
-    let mut timed = Command::new("/usr/bin/time");
-    timed.args(["--format", "%M", "--output"]).arg(&file).arg(hx.get_program()).args(hx.get_args());
-    timed.current_dir(&sandbox.work).env_clear().envs(hx.get_envs().filter_map(|(name, value)| Some((name, value?))));
-    Started::new(&mut timed).ends_with(0);
+    let file = sandbox.path("peak");
+    Started::new(&mut sandbox.wrapped(&["/usr/bin/time", "--format", "%M", "--output", file.to_str().unwrap()], line))
+        .ends_with(0);
     read(file).trim().parse::<f64>().unwrap() * 1024.0 / 1e6
 }
 

@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::Context;
-use crate::config::{Choices, Network, Purpose, Setup};
+use crate::config::{Backend, Choices, Network, Purpose, Setup, key_of_model};
 use crate::display::{DIM, GREEN, Out, RED, YELLOW, paint};
 use crate::engine::{self, Image};
 use crate::error::{Context as _, Error, Result, with_causes};
@@ -111,10 +111,16 @@ async fn examine(home: &Home, choices: &Choices, findings: &mut Findings) -> Opt
 }
 
 fn credential(setup: &Setup) -> Result<String> {
+    let has_endpoint = setup.vars.text(vars::MODEL_BASE_URL).is_some();
+    let lacking =
+        key_of_model(setup.vars.text(vars::MODEL)).filter(|key| !has_endpoint && setup.vars.text(key).is_none());
     match (&setup.auth_file, &setup.choices.credential) {
         (Some(path), _) => Ok(path.display().to_string()),
+        _ if has_endpoint && setup.vars.text(vars::MODEL_API_KEY).is_none() => Ok("none, which a custom endpoint allows".into()),
+        _ if let Some(key) = lacking => {
+            Err(Error::failure(format!("the model needs {key}, which is not set")).hint(format!("export {key}")))
+        }
         (_, Some(name)) => Ok(format!("{name} is set (hx does not try it)")),
-        _ if setup.vars.text(vars::MODEL_BASE_URL).is_some() => Ok("none, which a custom endpoint allows".into()),
         _ => Err(Error::failure("no model key is set")
             .hint("export ANTHROPIC_API_KEY, OPENAI_API_KEY, GEMINI_API_KEY or OPENROUTER_API_KEY, or set auth in an environment")),
     }
@@ -123,6 +129,11 @@ fn credential(setup: &Setup) -> Result<String> {
 /// Any HTTP answer shows that something listens. No key is sent.
 async fn endpoint(url: &str, setup: &Setup) -> Result<String> {
     let shown = without_url_login(url);
+    if setup.backend == Some(Backend::K8s)
+        || ["//host.containers.internal", "//host.docker.internal"].iter().any(|it| shown.contains(it))
+    {
+        return Ok(format!("{shown} is not checked, since only the container may be able to reach it"));
+    }
     let answer = async { http_client()?.get(format!("{}/models", shown.trim_end_matches('/'))).send().await }.await;
     let answer = answer.map_err(|error| {
         Error::failure(format!("{shown} does not answer: {}", with_causes(&error.without_url())))

@@ -57,6 +57,11 @@ fn key_among(keys: &'static [(&str, &str)], model_or_provider: Option<&str>) -> 
     keys.iter().find(|(known, _)| known.eq_ignore_ascii_case(provider)).map(|(_, key)| *key)
 }
 
+/// The variable that pi reads for this model, if hx knows it.
+pub fn key_of_model(model: Option<&str>) -> Option<&'static str> {
+    key_among(&PROVIDER_KEYS, model)
+}
+
 impl Wanted<'_> {
     pub fn choose(&self) -> Result<Credential> {
         let lookup = |name: &str| {
@@ -84,6 +89,12 @@ impl Wanted<'_> {
             // A key that is known to be one provider's never goes to another, or to a custom endpoint.
             let own_name = key_among(&PROVIDER_KEYS, provider)
                 .or(PROVIDER_KEYS.map(|it| it.1).into_iter().find(|key| *key == source));
+            if let Some(name) = own_name.filter(|_| has_endpoint) {
+                tracing::warn!(
+                    "{name} is not sent to a custom endpoint; if it should be, set {} to it",
+                    vars::MODEL_API_KEY
+                );
+            }
             return Ok(Credential::Variable { name: own_name.or(providers_key).unwrap_or(source).to_owned(), value });
         }
         let fall_backs = &PROVIDER_KEYS[..FALL_BACKS];

@@ -8,6 +8,7 @@ mod setup;
 mod yaml;
 
 pub use choices::{Choices, EnvFlag};
+pub use credential::key_of_model;
 pub use environment::{Backend, Environment, KubernetesSettings, Network};
 pub use setup::{Purpose, Setup};
 

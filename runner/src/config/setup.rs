@@ -80,7 +80,11 @@ impl Setup {
             .chain(&flags.env)
             .cloned()
             .collect();
-        let Gathered { mut vars, secrets, all } = gather(&environment, &env_flags, keeps_settings, pass_secrets)?;
+        // A recording holds these two without their secrets, so the environment that they came from supplies them again.
+        let mut may_be_masked = vec![vars::SKILLS, vars::VERIFY];
+        may_be_masked.retain(|name| pass_secrets && recorded.env.iter().all(|flag| flag.name != *name));
+        let Gathered { mut vars, secrets, all } =
+            gather(&environment, &env_flags, keeps_settings.then_some(&may_be_masked), pass_secrets)?;
         if let Some(model) = &flags.model {
             vars.set(vars::MODEL, model);
         }
@@ -177,7 +181,13 @@ struct Gathered {
     all: Vars,
 }
 
-fn gather(environment: &Environment, flags: &[EnvFlag], keeps_settings: bool, pass_secrets: bool) -> Result<Gathered> {
+/// With `keeps_settings_but`, a recording's settings hold, except for those of the named ones that have a secret.
+fn gather(
+    environment: &Environment,
+    flags: &[EnvFlag],
+    keeps_settings_but: Option<&[&str]>,
+    pass_secrets: bool,
+) -> Result<Gathered> {
     let mut all = Vars::default();
     all.set(vars::ENVIRONMENT_NAME, &environment.name);
     let provider = environment.auth.as_ref().and_then(|auth| auth.provider.clone());
@@ -199,11 +209,10 @@ fn gather(environment: &Environment, flags: &[EnvFlag], keeps_settings: bool, pa
             Err(error) => unresolved.push((name, error)),
         }
     }
-    if keeps_settings {
-        // A recording holds these two without their secrets, so then the environment must supply them again.
+    if let Some(may_be_masked) = keeps_settings_but {
         let is_incomplete = |name: &str, value: &str| {
             let mut sources = environment.env.get(name).map(|value| value.sources()).unwrap_or_default().into_iter();
-            (name == vars::SKILLS || (name == vars::VERIFY && pass_secrets))
+            may_be_masked.contains(&name)
                 && (mask::without_url_login(value) != value
                     || sources.any(|source| mask::is_secret(&source, &Vars::default())))
         };

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use clap::ValueEnum;
 use serde::de::{self, Deserialize, DeserializeOwned, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
-use serde_saphyr::{Spanned, Tagged};
+use serde_saphyr::{NonFiniteFloatPolicy, Spanned, Tagged};
 
 use crate::error::{Context, Error, Result};
 
@@ -43,7 +43,8 @@ impl Document {
 
     fn deserialize<T: DeserializeOwned + Default>(&self) -> Result<T> {
         // A snippet would print the neighbouring lines, and those may hold secrets.
-        let options = serde_saphyr::options! { with_snippet: false };
+        let options =
+            serde_saphyr::options! { with_snippet: false, non_finite_float_policy: NonFiniteFloatPolicy::AsString };
         serde_saphyr::from_str_with_options::<Option<T>>(&self.text, options)
             .map(Option::unwrap_or_default)
             .map_err(|error| Error::usage(format!("{}: {error}", self.name)).hint("correct the file"))

@@ -168,6 +168,16 @@ fn an_atif_step_with_calls_is_the_agents_under_any_name() {
 }
 
 #[test]
+fn claude_code_keeps_queued_prompts_and_calls_that_reuse_an_id() {
+    let response = |id, path| json!({"type": "assistant", "message": {"id": id, "content": [{"type": "tool_use", "id": "call_0", "name": "Read", "input": {"file_path": path}}]}});
+    let queued = json!({"type": "attachment", "attachment": {"type": "queued_command", "prompt": "not that", "commandMode": "prompt"}});
+    let transcript = parse(lines([response("m1", "a"), queued, response("m2", "b"), response("m2", "b")]));
+    assert_eq!(calls(&transcript, false), "call_0@1? call_0@2?");
+    assert!(outline(&transcript, 2).contains(&"user: not that".to_owned()));
+    assert_every_cut_pairs_up(&transcript);
+}
+
+#[test]
 fn a_torn_record_costs_only_itself() {
     let session = pi_session(true);
     let mut all: Vec<String> = session.lines().map(|line| format!("{line}\n")).collect();

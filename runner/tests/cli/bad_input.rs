@@ -23,6 +23,7 @@ fn commands() {
             "replay claude.jsonl",
             "fork last --anchor turn:1 --out .",
             "doctor",
+            "doctor --model openai/x --env ANTHROPIC_API_KEY=made-up",
         ]
     ));
 }

@@ -44,6 +44,15 @@ fn the_engine_is_found_by_variable_and_by_context() {
     // Behind a socket, hx must find out for itself whether the engine is rootless.
     sandbox.record("--backend docker --verify 'touch made'");
     assert_eq!(sandbox.sh("stat -c %u made"), format!("{}\n", nix::unistd::getuid()));
+
+    // A mount that only hx has is what a remote engine amounts to.
+    let hidden =
+        r#"mkdir own; mount -t tmpfs tmpfs own; mkdir own/app; exec "$0" agent run --prompt task --cwd own/app"#;
+    let mut command = sandbox.wrapped(&["unshare", "--map-root-user", "--mount", "sh", "-ec", hidden], "");
+    Started::new(command.env("CONTAINER_HOST", &host).env("DOCKER_HOST", &host))
+        .ends_with(10)
+        .complains("cannot see this machine's folders");
+    sandbox.assert_clean();
 }
 
 #[test]

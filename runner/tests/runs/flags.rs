@@ -90,10 +90,10 @@ fn an_environment_file_fills_the_containers_variables_and_one_key_is_forwarded()
     .var("WHO", "me")
     .var("OPENAI_API_KEY", "made-up-openai-key")
     .var("GEMINI_API_KEY", "made-up-gemini-key");
-    let yaml = "\u{feff}env:\r\n  LEVEL: 3\r\n  FLAG: true\r\n  MIXED: by-${WHO}\r\n  UNSET: ${NOBODY}\r\n  FILED: !file note\r\n";
+    let yaml = "\u{feff}env:\r\n  LEVEL: 12e4567\r\n  FLAG: true\r\n  MIXED: by-${WHO}\r\n  UNSET: ${NOBODY}\r\n  FILED: !file note\r\n";
     fs::write(sandbox.home.join("environments/mine.yaml"), yaml).unwrap();
     fs::write(sandbox.home.join("environments/note"), "from a file\n").unwrap();
     fs::write(sandbox.home.join("config.yaml"), "environment: mine").unwrap();
     assert_eq!(sandbox.json("agent run --prompt 'do the task'", 0)["data"]["environment"]["name"], "mine");
-    assert_eq!(sandbox.model.take_requests()[1].last_text(), "3 true by-me [] from a file\nOPENAI_API_KEY\n");
+    assert_eq!(sandbox.model.take_requests()[1].last_text(), "12e4567 true by-me [] from a file\nOPENAI_API_KEY\n");
 }

@@ -109,7 +109,14 @@ impl Sandbox {
     }
 
     pub fn command(&self, line: &str) -> Command {
-        let mut command = Command::new(&self.program);
+        self.wrapped(&[], line)
+    }
+
+    /// hx as the argument of another program.
+    pub fn wrapped(&self, wrapper: &[&str], line: &str) -> Command {
+        let mut words = wrapper.iter().map(Path::new).chain([&*self.program]);
+        let mut command = Command::new(words.next().unwrap());
+        command.args(words);
         command.args(shlex::split(line).unwrap()).current_dir(&self.work).env_clear().stdin(Stdio::null());
         command.envs(ENGINE_VARS.into_iter().filter_map(|name| Some((name, std::env::var_os(name)?))));
         command.env("HX_HOME", &self.home).envs(self.vars.iter().cloned());

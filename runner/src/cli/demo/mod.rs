@@ -53,7 +53,8 @@ pub fn run(context: &Context, args: Args) -> Result<u8> {
     let model = model::start().map_err(|cause| Error::failure(format!("cannot start the scripted model: {cause}")))?;
     let environment = json!({
         "model": "scripted", "network": "host", "image": args.image, "backend": args.backend,
-        "env": {"HX_MODEL_BASE_URL": model.base_url(Protocol::OpenAi)},
+        // These replace whatever the user's default environment says about its model.
+        "auth": {}, "env": {"HX_MODEL_BASE_URL": model.base_url(Protocol::OpenAi), "HX_MODEL_API": "", "HX_MODEL_API_KEY": "none"},
     });
     write_example(&dir, &environment.to_string())?;
     let mut stage = Stage {
@@ -66,12 +67,20 @@ pub fn run(context: &Context, args: Args) -> Result<u8> {
     stage.out.paragraph("The model in this demo is scripted and varies at random, so it needs no API key. The containers, the agent and the statistics are real.");
     stage.tell("1. The agent edits a stale config, and the tests fail.");
     stage.hx(&["agent", "run", "--cwd", "app", "--environment", "scripted.json", "--prompt", TASK], 1)?;
+    // Not `last`, which could be a real run that started meanwhile.
+    let is_ours = |id: &String| context.home.run(id).manifest().is_ok_and(|it| it.workspace == Some(dir.join("app")));
+    let run =
+        context.home.ids("runs").into_iter().find(is_ours).ok_or_else(|| Error::failure("the demo's run is gone"))?;
+    let run = store::short_id(&run);
     stage.tell("2. It went wrong in turn 2, so one sentence goes in just before that.");
-    stage.hx(&["edit", "last", "--anchor", "turn:1", "--message", GUIDANCE], 0)?;
+    stage.hx(&["edit", run, "--anchor", "turn:1", "--message", GUIDANCE], 0)?;
     stage.tell("3. Fork the run there, files included: 10 samples without the sentence and 10 with it.");
-    stage.hx(&["replay", "last", "--patch", "patch.md", "--samples", "10", "--check", "sh test.sh"], 0)?;
+    stage.hx(
+        &["replay", run, "--patch", "patch.md", "--samples", "10", "--check", "sh test.sh", "--out", "replay"],
+        0,
+    )?;
     stage.tell("4. Which file is edited moved beyond chance. The model reads the README and runs git on coin flips: those counts differ too, and that is noise.");
-    stage.hx(&["report", "last", "--out", "report.html"], 0)?;
+    stage.hx(&["report", "replay", "--out", "report.html"], 0)?;
     let report = dir.join("report.html");
     stage.out.say(format!("Open {}", report.display()));
 

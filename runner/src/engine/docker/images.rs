@@ -16,6 +16,9 @@ use crate::image::Build;
 
 /// The client's timeout ends with the headers, so a stream that stalls needs one of its own.
 const STALL: Duration = Duration::from_secs(1800);
+const HUB: &str = "docker.io";
+/// The name under which Docker keeps its login for the default registry.
+const HUB_LOGIN: &str = "https://index.docker.io/v1/";
 const BUILD_LOG_LINES: usize = 15;
 
 async fn next<T>(stream: &mut (impl Stream<Item = Result<T, ApiError>> + Unpin), operation: &str) -> Result<Option<T>> {
@@ -50,10 +53,11 @@ fn login(image: &str) -> Option<DockerCredentials> {
         .split_once('/')
         .map(|(first, _)| first)
         .filter(|first| first.contains(['.', ':']) || *first == "localhost");
-    let registry = registry.unwrap_or("docker.io");
+    let registry = registry.unwrap_or(HUB);
+    let server = if registry == HUB { HUB_LOGIN } else { registry };
     let found =
-        docker_credential::get_credential(registry).or_else(|_| docker_credential::get_podman_credential(registry));
-    let credentials = DockerCredentials { serveraddress: Some(registry.to_owned()), ..DockerCredentials::default() };
+        docker_credential::get_credential(server).or_else(|_| docker_credential::get_podman_credential(registry));
+    let credentials = DockerCredentials { serveraddress: Some(server.to_owned()), ..DockerCredentials::default() };
     Some(match found.ok()? {
         DockerCredential::IdentityToken(token) => DockerCredentials { identitytoken: Some(token), ..credentials },
         DockerCredential::UsernamePassword(user, password) => {

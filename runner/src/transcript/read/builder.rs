@@ -119,10 +119,6 @@ impl Builder {
         }
     }
 
-    pub fn has_call(&self, id: &str) -> bool {
-        self.call_of_id.contains_key(&hash(id))
-    }
-
     /// A call that has no id gets one from its place.
     pub fn add_call(&mut self, step: usize, id: Option<&str>, name: &str, place: &Place, input: Option<&str>) {
         let order = self.call_count;

@@ -41,6 +41,11 @@ impl Reader {
             Some("user") => {
                 record.object("message").and_then(|it| self.read_user(builder, place, record, &it, is_subagent))
             }
+            // What the user typed while the agent was at work.
+            Some("attachment") => record.object("attachment").filter(|it| it.is("type", "queued_command")).map(|it| {
+                let hidden = it.text("commandMode").is_some_and(|mode| mode != "prompt");
+                builder.add_step(StepKind::User { content: place.field(&it, "prompt"), hidden }, is_subagent)
+            }),
             _ => None,
         };
         let parent_id = record.text("parentUuid").or_else(|| record.text("logicalParentUuid"));
@@ -92,7 +97,11 @@ impl Reader {
 
         for block in blocks.iter().filter(|block| block.is("type", "tool_use")) {
             let id = block.text("id");
-            if id.as_ref().is_none_or(|id| !builder.has_call(id)) {
+            // A call can be written twice, but a gateway can also give every response's first call the same id.
+            let is_repeated = id.as_ref().and_then(|id| builder.call(id)).is_some_and(|(earlier, call)| {
+                earlier == step || block.raw("input").is_some_and(|input| call.input.json() == input)
+            });
+            if !is_repeated {
                 builder.add_call(
                     step,
                     id.as_deref(),
