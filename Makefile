@@ -16,7 +16,7 @@ WITH_TRANSCRIPTS := $(if $(HX_TEST_TRANSCRIPTS),--include-ignored)
 # The path of a suite's program, for the engines inside which cargo cannot run.
 suite = "$$($(CARGO_TEST) --test $(1) --no-run --message-format json | jq -r 'select(.target.name == "$(1)").executable // empty')"
 
-.PHONY: demo test test-k8s bench dist image build build-tests tools ready lint
+.PHONY: demo test test-k8s bench dist image build build-tests tools ready checks lint
 .PHONY: test-quick test-podman test-contract test-docker test-rootless test-install
 
 # The suites share an image and a binary, so only the set-up steps run side by side.
@@ -47,7 +47,7 @@ dist:
 bench: image
 	$(PODMAN) runner/benches/overhead/run.sh $(ROWS)
 
-test: lint test-quick test-podman test-contract test-docker test-rootless test-install
+test: checks test-podman test-contract test-docker test-rootless test-install
 
 tools:
 	@.ci/install-tools.sh
@@ -59,10 +59,15 @@ ready:
 	@$(PODMAN) true
 	@$(MAKE) --no-print-directory --jobs 3 image build-tests tools
 
-lint: ready
+# What needs no engine runs while the image is built.
+checks:
+	@$(PODMAN) true
+	@$(MAKE) --no-print-directory --jobs 3 image test-quick lint
+
+lint: tools
 	.ci/with-tools.sh .ci/lint.sh
 
-test-quick: ready
+test-quick: tools build-tests
 	$(if $(HX_TEST_TRANSCRIPTS),,@echo "==> HX_TEST_TRANSCRIPTS is not set, so the tests on public transcripts are left out")
 	$(CARGO_TEST) --lib --bins --test round_trip --test cli -- $(WITH_TRANSCRIPTS)
 	.ci/with-tools.sh node --test --test-reporter dot skills/tests/*.test.mjs runner/tests/browser/*.test.mjs

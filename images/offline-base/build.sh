@@ -6,6 +6,8 @@ set -euo pipefail
 # shellcheck source=images/engines/lib.sh
 . "$(dirname "$0")/../engines/lib.sh"
 
+# rustc would look for make's job server, and warn that it is not passed on.
+unset MAKEFLAGS
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 bundle=/etc/ssl/certs/ca-certificates.crt

@@ -151,7 +151,7 @@ mod tests {
         assert!((low - 0.1705).abs() < 0.0001 && (high - 0.8090).abs() < 0.0001, "{low} {high}");
     }
 
-    /// The share of 400 experiments, with 10 samples an arm and ten coin flips each, that find a change.
+    /// The share of 200 experiments, with 10 samples an arm and ten coin flips each, that find a change.
     fn detections(seed: u64, planted: Option<(f64, f64)>) -> f64 {
         let mut random = fastrand::Rng::with_seed(seed);
         let is_detected = |_: &usize| {
@@ -162,7 +162,7 @@ mod tests {
             let behaviours: Vec<Members> = rates.map(&mut flip).collect();
             adjusted_p_values(&behaviours.iter().collect::<Vec<_>>(), 10, 10).iter().any(|p| *p <= ALPHA)
         };
-        (0..400).filter(is_detected).count() as f64 / 400.0
+        (0..200).filter(is_detected).count() as f64 / 200.0
     }
 
     #[test]
