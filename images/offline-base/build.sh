@@ -7,7 +7,7 @@ set -euo pipefail
 . "$(dirname "$0")/../engines/lib.sh"
 
 # rustc would look for make's job server, and warn that it is not passed on.
-unset MAKEFLAGS
+unset MAKEFLAGS MFLAGS
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 bundle=/etc/ssl/certs/ca-certificates.crt
