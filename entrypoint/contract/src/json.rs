@@ -31,9 +31,8 @@ fn mend_surrogates(bytes: &mut [u8]) {
     let mut from = 0;
     while let Some(at) = finder.find(&bytes[from..]).map(|found| from + found) {
         from = at + 2;
-        let is_escaped = bytes[..at].iter().rev().take_while(|byte| **byte == b'\\').count() % 2 == 1;
         match unit(bytes, at) {
-            _ if is_escaped => {}
+            _ if is_escaped(bytes, at) => {}
             Some(0xd800..0xdc00) if matches!(unit(bytes, at + 6), Some(0xdc00..0xe000)) => from = at + 12,
             Some(0xd800..0xe000) => bytes[at + 2..at + 6].copy_from_slice(b"fffd"),
             _ => {}
@@ -41,9 +40,36 @@ fn mend_surrogates(bytes: &mut [u8]) {
     }
 }
 
+fn is_escaped(bytes: &[u8], at: usize) -> bool {
+    bytes[..at].iter().rev().take_while(|byte| **byte == b'\\').count() % 2 == 1
+}
+
+/// The items of a valid array, or the keys and values of a valid object in turn. A parser would check a
+/// long tool result again at each level above it, and that is most of the time spent on a transcript.
+fn split_valid(json: &str) -> impl Iterator<Item = &str> {
+    let bytes = json.as_bytes();
+    let mut at = 1;
+    std::iter::from_fn(move || {
+        let (start, mut depth) = (at, 0_usize);
+        loop {
+            let byte = *bytes.get(at)?;
+            at += 1;
+            match byte {
+                b'"' => at += 1 + memchr::memchr_iter(b'"', &bytes[at..]).find(|end| !is_escaped(bytes, at + end))?,
+                b',' | b':' | b'}' | b']' if depth == 0 => {
+                    return Some(json[start..at - 1].trim_ascii()).filter(|piece| !piece.is_empty());
+                }
+                b'{' | b'[' => depth += 1,
+                b'}' | b']' => depth -= 1,
+                _ => {}
+            }
+        }
+    })
+}
+
 /// One level of a JSON object. A missing field and a field of another type both read as `None`.
 #[derive(Debug, Default)]
-pub struct Object<'a>(Vec<(Text<'a>, &'a RawValue)>);
+pub struct Object<'a>(Vec<(Text<'a>, &'a str)>);
 
 #[derive(Debug, serde::Deserialize)]
 struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
@@ -51,6 +77,15 @@ struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
 impl<'a> Object<'a> {
     pub fn parse(json: &'a str) -> Option<Self> {
         serde_json::from_str(json).ok()
+    }
+
+    fn from_valid(json: &'a str) -> Option<Self> {
+        let mut pieces = json.starts_with('{').then(|| split_valid(json))?;
+        let mut fields = Vec::with_capacity(8);
+        while let (Some(key), Some(value)) = (pieces.next(), pieces.next()) {
+            fields.push((serde_json::from_str(key).ok()?, value));
+        }
+        Some(Self(fields))
     }
 
     /// True for a null field too.
@@ -61,7 +96,7 @@ impl<'a> Object<'a> {
     /// The field's JSON. Of a repeated key the last wins, as in JavaScript.
     pub fn raw(&self, key: &str) -> Option<&'a str> {
         let (_, value) = self.0.iter().rfind(|(name, _)| name.0 == key)?;
-        Some(value.get()).filter(|json| *json != "null")
+        Some(*value).filter(|json| *json != "null")
     }
 
     pub fn get<T: Deserialize<'a>>(&self, key: &str) -> Option<T> {
@@ -85,16 +120,13 @@ impl<'a> Object<'a> {
     }
 
     pub fn object(&self, key: &str) -> Option<Object<'a>> {
-        self.get(key)
+        Self::from_valid(self.raw(key)?)
     }
 
     /// The objects in an array field.
     pub fn objects(&self, key: &str) -> Vec<Object<'a>> {
         let Some(json) = self.raw(key).filter(|json| json.starts_with('[')) else { return Vec::new() };
-        serde_json::from_str(json).unwrap_or_else(|_| {
-            let items: Vec<&RawValue> = serde_json::from_str(json).unwrap_or_default();
-            items.into_iter().filter_map(|item| Self::parse(item.get())).collect()
-        })
+        split_valid(json).filter_map(Self::from_valid).collect()
     }
 }
 
@@ -110,8 +142,8 @@ impl<'de> Deserialize<'de> for Object<'de> {
 
             fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
                 let mut fields = Vec::with_capacity(16);
-                while let Some(field) = map.next_entry()? {
-                    fields.push(field);
+                while let Some((key, value)) = map.next_entry::<_, &RawValue>()? {
+                    fields.push((key, value.get()));
                 }
                 Ok(Object(fields))
             }
@@ -158,7 +190,45 @@ pub fn records<'a>(line: &'a str, is_record: impl Fn(&Object) -> bool) -> Record
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+    use serde_json::{Value, json};
+
     use super::*;
+
+    fn values() -> impl Strategy<Value = Value> {
+        const AWKWARD: &str = r#"[\\"{}\[\],: \né]{0,6}"#;
+        let leaves = prop_oneof![Just(Value::Null), any::<i8>().prop_map(Value::from), AWKWARD.prop_map(Value::from)];
+        leaves.prop_recursive(4, 30, 4, |inner| {
+            prop_oneof![
+                prop::collection::vec(inner.clone(), 0..4).prop_map(Value::from),
+                prop::collection::vec((AWKWARD, inner), 0..4).prop_map(Value::from_iter),
+            ]
+        })
+    }
+
+    fn parsed(object: Object) -> Value {
+        object.0.into_iter().map(|(key, json)| (key.0, serde_json::from_str::<Value>(json).unwrap())).collect()
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            cases: 2000,
+            rng_seed: prop::test_runner::RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..ProptestConfig::default()
+        })]
+
+        #[test]
+        fn inner_levels_read_as_a_full_parse_does(value in values()) {
+            let record = json!({"inner": value});
+            let objects: Vec<Value> = value.as_array().into_iter().flatten().filter(|item| item.is_object()).cloned().collect();
+            for text in [format!("{record}"), format!("{record:#}")] {
+                let record = Object::parse(&text).unwrap();
+                prop_assert_eq!(record.object("inner").map(parsed), Some(value.clone()).filter(Value::is_object));
+                prop_assert_eq!(&record.objects("inner").into_iter().map(parsed).collect::<Vec<_>>(), &objects);
+            }
+        }
+    }
 
     #[test]
     fn mending_keeps_every_offset() {
