@@ -60,7 +60,7 @@ pub fn diff() {
         r#"jq -c '.message.content[]? | select(.type == "tool_use") | {id, name, input}' a.jsonl b.jsonl > /dev/null"#;
     let diff = "diff a.jsonl b.jsonl --json";
     let mut times = Vec::new();
-    for (megabytes, rounds) in [(250, 3), (2500, 1)] {
+    for (megabytes, rounds) in [(250, 5), (2500, 3)] {
         // The two differ in one call in a hundred.
         for (name, seed) in [("a.jsonl", 0), ("b.jsonl", u32::MAX)] {
             let call = |turn| {
