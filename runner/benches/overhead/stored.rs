@@ -72,8 +72,15 @@ pub fn diff() {
             write_session(&sandbox.work.join(name), megabytes * 100, RESULT_BYTES, call);
         }
         sandbox.sh("sync");
-        let [ours, jq] =
-            medians(rounds, [&mut || seconds(|| sandbox.hx(diff, 0)), &mut || seconds(|| sandbox.sh(list_calls))]);
+        // Files this large drop out of the page cache, and then the disk is what gets measured.
+        let cached = |work: &dyn Fn()| {
+            sandbox.sh("cat a.jsonl b.jsonl > /dev/null");
+            seconds(work)
+        };
+        let [ours, jq] = medians(
+            rounds,
+            [&mut || cached(&|| _ = sandbox.hx(diff, 0)), &mut || cached(&|| _ = sandbox.sh(list_calls))],
+        );
         let measure = format!("`hx diff` of two {} MB transcripts", thousands(megabytes));
         ratio_row(&measure, "`jq` listing their calls", [ours, jq], "s", 0.2);
         plain_row("Its memory", peak_megabytes(&sandbox, diff), "MB", Some(200.0).filter(|_| megabytes == 250));
