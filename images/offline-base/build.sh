@@ -38,7 +38,7 @@ build_toolchains() {
   local sysroot packages="gcc libc6-dev" npm_dir
   sysroot=$(rustc --print sysroot)
   mkdir -p "$work/local/bin" "$work/local/lib/node_modules" "$work/local/lib/rustlib"
-  cp -L "$sysroot"/bin/{cargo,rustc} "$work/local/bin/"
+  cp -L "$sysroot"/bin/{cargo,rustc,rustdoc} "$work/local/bin/"
   cp -a "$sysroot"/lib/lib* "$work/local/lib/"
   cp -a "$sysroot/lib/rustlib/$(rustc -vV | sed -n 's/^host: //p')" "$work/local/lib/rustlib/"
   # Node's own builds are self-contained and copy in a second. Debian's are not.
