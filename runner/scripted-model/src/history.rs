@@ -1,25 +1,12 @@
-//! A request, with its history in one shape for both protocols.
+//! A request, with its prompt in one shape for every protocol.
 
 use std::collections::HashSet;
 use std::time::Instant;
 
+use axum::http::HeaderMap;
 use serde_json::Value;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Protocol {
-    OpenAi,
-    Anthropic,
-}
-
-impl Protocol {
-    /// The value for `HX_MODEL_API`.
-    pub fn api(self) -> &'static str {
-        match self {
-            Self::OpenAi => "openai-completions",
-            Self::Anthropic => "anthropic-messages",
-        }
-    }
-}
+use crate::protocols::Protocol;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Role {
@@ -38,21 +25,45 @@ pub struct Message {
 pub struct Request {
     pub protocol: Protocol,
     pub arrived: Instant,
+    pub path: String,
+    pub headers: HeaderMap,
     pub api_key: Option<String>,
-    /// The body exactly as it was sent.
+    /// The body as it was sent, but for compression.
     pub raw: String,
     pub body: Value,
+    pub model: String,
+    /// The system prompt, and after it any system message from the middle of the conversation.
+    pub system: String,
+    /// The names of the tools on offer.
+    pub tools: Vec<String>,
     /// Everything but the system prompt.
     pub history: Vec<Message>,
+    /// The text of each thinking block in the history.
+    pub thinking: Vec<String>,
 }
 
 impl Request {
-    pub(crate) fn new(protocol: Protocol, api_key: Option<&str>, raw: &[u8]) -> Self {
+    pub(crate) fn new(protocol: Protocol, path: &str, headers: HeaderMap, raw: &[u8]) -> Self {
         let arrived = Instant::now();
         let body: Value = serde_json::from_slice(raw).unwrap_or_default();
-        let history = items(&body["messages"]).flat_map(read_message).collect();
-        let raw = String::from_utf8_lossy(raw).into_owned();
-        Self { protocol, arrived, api_key: api_key.map(str::to_owned), raw, body, history }
+        let key = ["x-api-key", "x-goog-api-key", "authorization"].iter().find_map(|name| headers.get(*name));
+        let api_key = key.and_then(|key| key.to_str().ok()).map(|key| key.trim_start_matches("Bearer ").to_owned());
+        let model_in_path = path.rsplit_once("/models/").and_then(|(_, rest)| rest.split(':').next());
+        let prompt = protocol.read(&body);
+        Self {
+            protocol,
+            arrived,
+            path: path.to_owned(),
+            headers,
+            api_key,
+            raw: String::from_utf8_lossy(raw).into_owned(),
+            model: body["model"].as_str().or(model_in_path).unwrap_or_default().to_owned(),
+            body,
+            system: prompt.system.join("\n\n"),
+            tools: prompt.tools,
+            history: prompt.history,
+            thinking: prompt.thinking,
+        }
     }
 
     /// The number of responses in the history, which is the anchor that this request stands at.
@@ -96,37 +107,6 @@ impl Request {
     }
 }
 
-fn items(value: &Value) -> impl Iterator<Item = &Value> {
-    value.as_array().into_iter().flatten()
-}
-
-fn text_of(content: &Value) -> String {
-    content.as_str().map_or_else(|| items(content).filter_map(|block| block["text"].as_str()).collect(), str::to_owned)
-}
-
-fn read_message(message: &Value) -> Vec<Message> {
-    let id = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-    let (content, text) = (&message["content"], text_of(&message["content"]));
-    match message["role"].as_str() {
-        Some("assistant") => {
-            let calls = items(&message["tool_calls"]).chain(items(content).filter(|block| block["type"] == "tool_use"));
-            vec![Message { role: Role::Assistant { call_ids: calls.map(|call| id(&call["id"])).collect() }, text }]
-        }
-        Some("tool") => vec![Message { role: Role::ToolResult { call_id: id(&message["tool_call_id"]) }, text }],
-        Some("user") if content.is_array() => items(content)
-            .map(|block| match block["type"].as_str() {
-                Some("tool_result") => Message {
-                    role: Role::ToolResult { call_id: id(&block["tool_use_id"]) },
-                    text: text_of(&block["content"]),
-                },
-                _ => Message { role: Role::User, text: text_of(&block["text"]) },
-            })
-            .collect(),
-        Some("user") => vec![Message { role: Role::User, text }],
-        _ => Vec::new(),
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use serde_json::json;
@@ -134,17 +114,37 @@ mod tests {
     use super::*;
 
     #[test]
-    fn unpaired_histories_are_refused_on_both_protocols() {
-        let user = json!({"role": "user", "content": "go"});
-        let openai =
-            (json!({"role": "assistant", "tool_calls": [{"id": "a"}]}), json!({"role": "tool", "tool_call_id": "a"}));
-        let anthropic = (
-            json!({"role": "assistant", "content": [{"type": "tool_use", "id": "a"}]}),
-            json!({"role": "user", "content": [{"type": "tool_result", "tool_use_id": "a"}]}),
-        );
-        for (protocol, (call, result)) in [(Protocol::OpenAi, openai), (Protocol::Anthropic, anthropic)] {
+    fn unpaired_histories_are_refused_on_every_protocol() {
+        let user = json!({"role": "user", "content": "go", "parts": [{"text": "go"}]});
+        for (protocol, key, call, result) in [
+            (
+                Protocol::OpenAi,
+                "messages",
+                json!({"role": "assistant", "tool_calls": [{"id": "a"}]}),
+                json!({"role": "tool", "tool_call_id": "a"}),
+            ),
+            (
+                Protocol::Anthropic,
+                "messages",
+                json!({"role": "assistant", "content": [{"type": "tool_use", "id": "a"}]}),
+                json!({"role": "user", "content": [{"type": "tool_result", "tool_use_id": "a"}]}),
+            ),
+            (
+                Protocol::Responses,
+                "input",
+                json!({"type": "function_call", "call_id": "a"}),
+                json!({"type": "function_call_output", "call_id": "a"}),
+            ),
+            (
+                Protocol::Gemini,
+                "contents",
+                json!({"role": "model", "parts": [{"functionCall": {"id": "a"}}]}),
+                json!({"role": "user", "parts": [{"functionResponse": {"id": "a"}}]}),
+            ),
+        ] {
             let check = |messages| {
-                Request::new(protocol, None, json!({"messages": messages}).to_string().as_bytes()).check_pairing()
+                let body = json!({key: messages}).to_string();
+                Request::new(protocol, "", HeaderMap::new(), body.as_bytes()).check_pairing()
             };
             assert_eq!(check(json!([user, call, result])), Ok(()));
             assert_eq!(check(json!([user, call, user])), Err("tool call a has no result".into()));

@@ -1,24 +1,26 @@
-//! A model server that answers from a script, over the OpenAI and Anthropic streaming protocols.
+//! A model server that answers from a script, over the streaming protocols of OpenAI, Anthropic and Gemini.
 //!
 //! Like a real provider it refuses a history whose tool calls and results do not pair up, and it never
 //! gives the same call id twice. It listens on loopback only.
 
 mod history;
+mod protocols;
 mod reply;
 mod wire;
 
-use std::io;
+use std::io::{self, Read};
 use std::sync::{Arc, Mutex};
 
 use axum::Router;
 use axum::body::Bytes;
 use axum::extract::{DefaultBodyLimit, State};
-use axum::http::{HeaderMap, Uri};
+use axum::http::{HeaderMap, StatusCode, Uri, header};
 use axum::response::Response;
 use axum::routing::post;
 use tokio::sync::oneshot;
 
-pub use history::{Message, Protocol, Request, Role};
+pub use history::{Message, Request, Role};
+pub use protocols::Protocol;
 pub use reply::Reply;
 
 struct Shared {
@@ -34,6 +36,7 @@ pub struct Server {
 }
 
 impl Server {
+    /// Each call of the script has a thread to itself, so it may block.
     pub fn start(script: impl Fn(&Request) -> Reply + Send + Sync + 'static) -> io::Result<Self> {
         let shared = Arc::new(Shared { script: Box::new(script), requests: Mutex::default() });
         let listener = std::net::TcpListener::bind("127.0.0.1:0")?;
@@ -57,8 +60,7 @@ impl Server {
 
     /// The value for `HX_MODEL_BASE_URL`.
     pub fn base_url(&self, protocol: Protocol) -> String {
-        let path = if protocol == Protocol::OpenAi { "/v1" } else { "" };
-        format!("http://127.0.0.1:{}{path}", self.port)
+        format!("http://127.0.0.1:{}{}", self.port, protocol.base_path())
     }
 
     /// Removes and returns the requests so far, in the order that they arrived.
@@ -67,15 +69,37 @@ impl Server {
     }
 }
 
-async fn answer(State(shared): State<Arc<Shared>>, uri: Uri, headers: HeaderMap, body: Bytes) -> Response {
-    let protocol = if uri.path().ends_with("/messages") { Protocol::Anthropic } else { Protocol::OpenAi };
-    let key = ["x-api-key", "authorization"].iter().find_map(|name| headers.get(*name)?.to_str().ok());
-    let request = Request::new(protocol, key.map(|key| key.trim_start_matches("Bearer ")), &body);
-    let reply = match request.check_pairing() {
-        Ok(()) => (shared.script)(&request),
-        Err(complaint) => Reply::error(400, &complaint),
-    };
-    let response = wire::respond(&request, reply);
-    shared.requests.lock().expect("no holder panics").push(request);
-    response
+async fn answer(
+    State(shared): State<Arc<Shared>>,
+    uri: Uri,
+    headers: HeaderMap,
+    body: Bytes,
+) -> Result<Response, StatusCode> {
+    let protocol = Protocol::at(uri.path()).ok_or(StatusCode::NOT_FOUND)?;
+    let body = decompress(&headers, body).map_err(|_| StatusCode::BAD_REQUEST)?;
+    let request = Request::new(protocol, uri.path(), headers, &body);
+    shared.requests.lock().expect("no holder panics").push(request.clone());
+    let scripted = tokio::task::spawn_blocking(move || {
+        let reply = match request.check_pairing() {
+            Ok(()) => (shared.script)(&request),
+            Err(complaint) => Reply::error(400, &complaint),
+        };
+        (wire::respond(&request, &reply), reply.delay)
+    });
+    // A script that panics gets a status that no client retries.
+    let (response, delay) = scripted.await.map_err(|_| StatusCode::IM_A_TEAPOT)?;
+    if !delay.is_zero() {
+        tokio::time::sleep(delay).await;
+    }
+    Ok(response)
+}
+
+/// Clients of the Codex backend compress what they send.
+fn decompress(headers: &HeaderMap, body: Bytes) -> io::Result<Bytes> {
+    if headers.get(header::CONTENT_ENCODING).is_none_or(|encoding| encoding != "zstd") {
+        return Ok(body);
+    }
+    let mut plain = Vec::new();
+    ruzstd::decoding::StreamingDecoder::new(&body[..]).map_err(io::Error::other)?.read_to_end(&mut plain)?;
+    Ok(plain.into())
 }
