@@ -1,55 +1,8 @@
-//! The agent image: building it from the context inside this binary, and making sure that it is there.
+//! Makes sure that an engine has the agent image.
 
-use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
-
-use crate::config::{Config, DEFAULT_IMAGE, Network};
-use crate::engine::{Engine, Image};
-use crate::error::{Context, Error, Result};
-
-const CONTEXT: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/context.tar"));
-/// A tar ends with two empty blocks.
-const TAR_END_BYTES: usize = 1024;
-
-pub struct Build {
-    pub tag: String,
-    pub args: BTreeMap<String, String>,
-    pub network: Network,
-    /// Folders that each hold one skill, or several in subfolders.
-    pub skills: Vec<PathBuf>,
-}
-
-impl Build {
-    pub fn from_config(config: &Config) -> Self {
-        let (args, network) = (config.build_args.clone().unwrap_or_default(), config.build_network.unwrap_or_default());
-        Self { tag: DEFAULT_IMAGE.into(), args, network, skills: Vec::new() }
-    }
-
-    pub fn context(&self) -> Result<Vec<u8>> {
-        let mut tar = tar::Builder::new(CONTEXT[..CONTEXT.len() - TAR_END_BYTES].to_vec());
-        tar.mode(tar::HeaderMode::Deterministic);
-        for (dir, number) in self.skills.iter().zip(1..) {
-            let dir = dir.canonicalize().unreadable(dir)?;
-            // pi names a skill after its folder if the skill does not say, and two folders may share a name.
-            let target =
-                Path::new("images/team-skills").join(number.to_string()).join(dir.file_name().unwrap_or_default());
-            let mut walk = ignore::WalkBuilder::new(&dir);
-            let walk = walk.standard_filters(false).follow_links(true).sort_by_file_path(Path::cmp);
-            let mut has_skill = false;
-            for entry in walk.filter_entry(|entry| entry.file_name() != ".git").build() {
-                let path = entry.unreadable(&dir)?.into_path();
-                has_skill |= path.ends_with("SKILL.md");
-                tar.append_path_with_name(&path, target.join(path.strip_prefix(&dir).unwrap_or(&path)))
-                    .unreadable(&path)?;
-            }
-            if !has_skill {
-                return Err(Error::usage(format!("{} holds no SKILL.md", dir.display()))
-                    .hint("give --skill a skill's folder, or a folder of skills"));
-            }
-        }
-        tar.into_inner().cannot("pack", Path::new("the build context"))
-    }
-}
+use crate::config::{Config, DEFAULT_IMAGE};
+use crate::engine::{Build, Engine, Image};
+use crate::error::{Error, Result};
 
 /// Builds the default image or pulls any other if it is missing. Returns its id if the engine knows it.
 pub async fn provide(engine: &dyn Engine, name: &str, config: &Config) -> Result<Option<String>> {

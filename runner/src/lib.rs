@@ -13,11 +13,13 @@ mod display;
 mod engine;
 mod error;
 mod fork;
+mod home;
 mod image;
 mod replay;
 mod report;
 mod run;
 mod store;
 mod transcript;
+mod workspace;
 
 pub use cli::main;

@@ -5,8 +5,9 @@ use hx_contract::settings::Settings;
 use super::{Context, input, launch};
 use crate::config::{Purpose, Setup};
 use crate::error::Result;
-use crate::run::{Launcher, NewRun, Task, workspace};
+use crate::run::{Launcher, NewRun, Task};
 use crate::store::{self, Manifest};
+use crate::workspace;
 
 #[derive(clap::Subcommand)]
 pub enum Command {

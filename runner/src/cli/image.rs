@@ -4,9 +4,8 @@ use serde_json::json;
 
 use super::Context;
 use crate::config::{Backend, Config, DEFAULT_IMAGE, EnvFlag, Network};
-use crate::engine::{self, Image};
+use crate::engine::{self, Build, Image};
 use crate::error::{Error, Result};
-use crate::image::Build;
 
 #[derive(clap::Subcommand)]
 pub enum Command {

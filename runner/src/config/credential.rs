@@ -6,7 +6,7 @@ use hx_contract::vars::{self, Vars};
 
 use super::environment::Auth;
 use crate::error::{Error, Result};
-use crate::store::home_relative;
+use crate::home::home_relative;
 
 /// The variable that pi reads for each provider. The first four are also the fall-backs, in order.
 const PROVIDER_KEYS: [(&str, &str); 20] = [

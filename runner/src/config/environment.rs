@@ -10,7 +10,7 @@ use serde_saphyr::Tagged;
 use super::interpolate::interpolate;
 use super::yaml::{self, Document};
 use crate::error::{Error, Result};
-use crate::store::{Home, home_relative};
+use crate::home::{Home, home_relative};
 
 const BUILT_IN: [(&str, &str); 4] = [
     ("default", include_str!("builtin/default.yaml")),

@@ -17,7 +17,7 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 
 use crate::error::Result;
-use crate::store::Home;
+use crate::home::Home;
 
 pub const DEFAULT_IMAGE: &str = "localhost/hx-agent";
 

@@ -10,7 +10,7 @@ use hx_contract::vars::{self, Vars};
 use super::credential::{Credential, Wanted};
 use super::{Backend, Choices, Config, DEFAULT_IMAGE, EnvFlag, Environment, Network};
 use crate::error::{Context, Error, Result};
-use crate::store::Home;
+use crate::home::Home;
 
 /// hx sets these itself, and they would point past its mounts.
 const RESERVED: [&str; 9] = [

@@ -1,18 +1,19 @@
 //! Where containers run. Everything above this trait is the same for Podman, Docker and Kubernetes.
 
+mod build;
 mod docker;
 mod kubernetes;
+
+pub use build::Build;
 
 use std::path::{Path, PathBuf};
 
 use async_trait::async_trait;
 use hx_contract::vars::Vars;
-use serde::{Deserialize, Serialize};
 
 use crate::config::{Backend, Environment, KubernetesSettings, Network};
 use crate::error::Result;
-use crate::image::Build;
-use crate::store::Home;
+use crate::store::{Address, Home};
 
 /// Each of a launch's inputs appears in this folder under its name, read-only.
 pub const INPUT_DIR: &str = "/hx/input";
@@ -93,17 +94,6 @@ pub enum Image {
     Missing,
     /// The engine fetches it when a container starts.
     Unknown,
-}
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(tag = "kind", rename_all = "camelCase")]
-pub enum Address {
-    /// Podman's API service, started by hx when it is needed.
-    PodmanService,
-    Api {
-        host: String,
-    },
-    Kubernetes(kubernetes::Cluster),
 }
 
 pub async fn discover(

@@ -17,9 +17,9 @@ use hx_contract::{FORMAT_VERSION, files};
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Context, Error, Result};
-use crate::run::workspace;
 use crate::store::{self, OutputDir};
 use crate::transcript::{Anchor, Format, Lane, Source, StepKind, Transcript};
+use crate::workspace;
 
 /// A workspace at or inside one of these would hide what the container needs.
 const SYSTEM_DIRS: [&str; 13] = [

@@ -10,9 +10,9 @@ use hx_contract::{FORMAT_VERSION, files};
 use tokio::time::sleep;
 
 use super::Interrupt;
-use crate::engine::{self, Address, Engine, Exit};
+use crate::engine::{self, Engine, Exit};
 use crate::error::Result;
-use crate::store::{self, Claim, ContainerRecord, Home, Job, OutputDir, Stage, short_id};
+use crate::store::{self, Address, Claim, ContainerRecord, Home, Job, OutputDir, Stage, short_id};
 
 const RETRY: Duration = Duration::from_millis(100);
 /// An entrypoint that has not obeyed by now is removed by force.

@@ -6,7 +6,6 @@ mod notify;
 mod resume;
 mod start;
 mod state;
-pub mod workspace;
 
 pub use collect::{Running, cancel, reconcile, sweep, wait_for};
 pub use interrupt::Interrupt;

@@ -11,6 +11,7 @@ use crate::error::{Error, Result};
 use crate::fork::{self, Cut};
 use crate::store::{Home, StoredRun, short_id};
 use crate::transcript::Source;
+use crate::workspace;
 
 pub struct Resumption {
     pub turn: u64,
@@ -47,12 +48,12 @@ pub fn prepare_resume(
 
     let manifest = run.manifest()?;
     let matches_checkpoint = |dir: &Path| {
-        super::workspace::linked_git_dir(dir).is_ok()
+        workspace::linked_git_dir(dir).is_ok()
             && hx_checkpoint::tree_hash(dir, checkpoint.with_ignored).is_ok_and(|tree| tree == checkpoint.tree)
     };
     let workspace = match wanted {
         Some(dir) if dir.is_dir() && matches_checkpoint(&dir.canonicalize().unwrap_or_default()) => {
-            Some(super::workspace::existing(dir)?)
+            Some(workspace::existing(dir)?)
         }
         Some(dir) => {
             Some(fork::create_empty_dir(dir, "give --cwd an empty folder, or one that is as the run left it")?)

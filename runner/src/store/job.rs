@@ -8,8 +8,7 @@ use hx_contract::envelope::Envelope;
 use hx_contract::parse_versioned;
 use serde::{Deserialize, Serialize};
 
-use super::Home;
-use crate::engine::Address;
+use super::{Address, Home};
 use crate::error::{Context, Result};
 
 const ACTIVE: &str = "active";

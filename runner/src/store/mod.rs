@@ -1,21 +1,24 @@
 //! What hx keeps on disk: the home folder, run folders, and the containers that are still its concern.
 
+mod address;
 mod home;
 mod job;
 mod manifest;
 mod output;
 
-pub use home::{Home, StoredRun, home_relative, short_id};
+pub use address::{Address, Cluster};
+pub use home::{StoredRun, short_id};
 pub use job::{Claim, Job, Stage};
 pub use manifest::{ContainerRecord, MANIFEST, Manifest};
 pub use output::{OutputDir, TraceFollower};
 
-use std::fs::{self, DirBuilder, Permissions};
+use std::fs::{self, Permissions};
 use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use crate::error::{Context, Result};
+pub use crate::home::{Home, create_private_dir, home_relative};
 
 pub fn now() -> String {
     format!("{:.3}", jiff::Timestamp::now())
@@ -23,10 +26,6 @@ pub fn now() -> String {
 
 pub fn new_id() -> String {
     uuid::Uuid::now_v7().to_string()
-}
-
-pub fn create_private_dir(dir: &Path) -> Result<()> {
-    DirBuilder::new().recursive(true).mode(0o700).create(dir).cannot("create", dir)
 }
 
 /// The agent owns its output folder, and may have opened it to others or closed it to us.

@@ -3,8 +3,9 @@ use std::path::PathBuf;
 use crate::cli::{Context, input, launch};
 use crate::config::{Purpose, Setup};
 use crate::error::Result;
-use crate::run::{Launcher, NewRun, Task, prepare_resume, workspace};
+use crate::run::{Launcher, NewRun, Task, prepare_resume};
 use crate::store::{self, Manifest, short_id};
+use crate::workspace;
 
 /// Go on from a run's last checkpoint, as a new run with fresh limits
 #[derive(clap::Args)]

@@ -12,8 +12,8 @@ use nix::unistd::{getgid, getuid};
 use crate::config::Network;
 use crate::engine::{AUTH_DIR, HOME_LABEL, INPUT_DIR, Launch, RUN_LABEL, STOP_GRACE_SEC};
 use crate::error::{Context, Error, Result};
-use crate::run::workspace::{LinkedGitDir, home_inside, linked_git_dir};
 use crate::store::{MANIFEST, create_private_dir};
+use crate::workspace::{LinkedGitDir, home_inside, linked_git_dir};
 
 const GIT_DIR: &str = "/hx/git";
 

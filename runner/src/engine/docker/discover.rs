@@ -7,8 +7,8 @@ use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use crate::config::Backend;
-use crate::engine::Address;
 use crate::error::{Error, Result};
+use crate::store::Address;
 use crate::store::home_relative;
 
 const DOCKER_SOCKET: &str = "/var/run/docker.sock";

@@ -11,8 +11,8 @@ use futures_util::{Stream, StreamExt};
 
 use super::{ApiError, failed};
 use crate::config::Network;
+use crate::engine::Build;
 use crate::error::{Error, Result};
-use crate::image::Build;
 
 /// The client's timeout ends with the headers, so a stream that stalls needs one of its own.
 const STALL: Duration = Duration::from_secs(1800);

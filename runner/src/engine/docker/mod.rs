@@ -24,10 +24,9 @@ use tokio::time::{sleep, timeout};
 
 use self::container::Host;
 use self::service::Service;
-use super::{Address, Engine, Exit, HOME_LABEL, Image, Launch, RUN_LABEL, container_name};
+use super::{Address, Build, Engine, Exit, HOME_LABEL, Image, Launch, RUN_LABEL, container_name};
 use crate::config::Backend;
 use crate::error::{Error, Result, with_causes};
-use crate::image::Build;
 use crate::store::Home;
 
 const API_VERSION: ClientVersion = ClientVersion { major_version: 1, minor_version: 41 };

@@ -4,20 +4,10 @@ use std::path::PathBuf;
 
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Client, Config};
-use serde::{Deserialize, Serialize};
 
 use crate::config::KubernetesSettings;
 use crate::error::{Error, Result, with_causes};
-use crate::store::home_relative;
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Cluster {
-    /// Empty inside a cluster.
-    kubeconfigs: Vec<PathBuf>,
-    context: Option<String>,
-    pub server: String,
-    pub namespace: String,
-}
+use crate::store::{Cluster, home_relative};
 
 fn unusable(error: impl std::error::Error) -> Error {
     Error::failure(format!("there is no usable Kubernetes config: {}", with_causes(&error)))

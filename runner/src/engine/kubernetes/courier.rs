@@ -14,8 +14,8 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use super::failed;
 use crate::engine::{INPUT_DIR, Launch};
 use crate::error::{Context, Error, Result};
-use crate::run::workspace::snapshot;
 use crate::store::MANIFEST;
+use crate::workspace::snapshot;
 
 pub const AGENT: &str = "agent";
 pub const COURIER: &str = "courier";

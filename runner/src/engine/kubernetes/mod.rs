@@ -6,8 +6,6 @@ mod courier;
 mod job;
 mod status;
 
-pub use cluster::Cluster;
-
 use std::ops::ControlFlow::{self, Break, Continue};
 use std::path::Path;
 use std::time::{Duration, Instant};
@@ -21,11 +19,10 @@ use tokio::time::sleep;
 
 use self::courier::Courier;
 use self::status::Phase;
-use super::{Address, Engine, Exit, HOME_LABEL, Image, Launch, RUN_LABEL, container_name};
+use super::{Address, Build, Engine, Exit, HOME_LABEL, Image, Launch, RUN_LABEL, container_name};
 use crate::config::{Backend, KubernetesSettings};
 use crate::error::{Error, Result, with_causes};
-use crate::image::Build;
-use crate::store::Home;
+use crate::store::{Cluster, Home};
 
 const QUICK_POLL: Duration = Duration::from_millis(250);
 const SLOW_POLL: Duration = Duration::from_secs(5);
