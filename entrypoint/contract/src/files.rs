@@ -3,6 +3,9 @@
 pub const RESULT: &str = "result.json";
 pub const TRACE: &str = "trace.jsonl";
 pub const SESSION: &str = "session.jsonl";
+/// The sessions of subagents, for agents that keep them in files of their own.
+pub const SUBAGENTS: &str = "session/subagents";
+pub const REQUESTS: &str = "requests.jsonl";
 pub const SETTINGS: &str = "settings.json";
 pub const CHANGES: &str = "changes.patch";
 pub const CHECKPOINTS: &str = "checkpoints";

@@ -1,12 +1,14 @@
 //! What goes into the agent container and what comes out. Both sides of the container wall build on
 //! these types, and nothing here does I/O.
 
+pub mod agent;
 pub mod envelope;
 pub mod files;
 pub mod fork;
 pub mod json;
 pub mod mask;
 pub mod patch;
+pub mod requests;
 pub mod settings;
 pub mod task;
 pub mod trace;

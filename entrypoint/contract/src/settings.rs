@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::agent::Agent;
 use crate::mask::{Masker, without_url_login};
 use crate::task::Task;
 use crate::vars::{self, Vars};
@@ -23,6 +24,7 @@ pub enum Checkpoints {
 #[serde(rename_all = "camelCase", default)]
 pub struct Settings {
     pub version: u32,
+    pub agent: Agent,
     pub model: Option<String>,
     /// The model was reached through `HX_MODEL_BASE_URL`, which a replay must be given again.
     pub custom_endpoint: bool,
@@ -51,6 +53,7 @@ impl Default for Settings {
     fn default() -> Self {
         Self {
             version: FORMAT_VERSION,
+            agent: Agent::default(),
             model: None,
             custom_endpoint: false,
             tools: None,
@@ -108,6 +111,7 @@ impl Settings {
         })?;
         Ok(Self {
             version: FORMAT_VERSION,
+            agent: vars.parse(vars::AGENT, &Agent::choices(), |name| name.parse().ok())?.unwrap_or(self.agent),
             model: vars.string(vars::MODEL).or(self.model),
             custom_endpoint: vars.text(vars::MODEL_BASE_URL).is_some(),
             tools: vars.list(vars::TOOLS).or(self.tools),

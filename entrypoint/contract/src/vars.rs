@@ -18,6 +18,7 @@ pub const SCOPE: &str = "HX_SCOPE";
 pub const SOURCE: &str = "HX_SOURCE";
 pub const EXECUTION_LOCATION: &str = "HX_EXECUTION_LOCATION";
 
+pub const AGENT: &str = "HX_AGENT";
 pub const MODEL: &str = "HX_MODEL";
 pub const MODEL_BASE_URL: &str = "HX_MODEL_BASE_URL";
 /// What pi calls the provider at that URL.
@@ -61,7 +62,8 @@ pub const AWAIT_FILE: &str = "HX_AWAIT_FILE";
 pub const PI_AGENT_DIR: &str = "PI_CODING_AGENT_DIR";
 
 /// The variables that `settings.json` records. Set in a fork, they override the recording.
-pub const RECORDED: [&str; 15] = [
+pub const RECORDED: [&str; 16] = [
+    AGENT,
     MODEL,
     TOOLS,
     SKILLS,
