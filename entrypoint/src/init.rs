@@ -4,6 +4,7 @@ use std::process::Command;
 use std::time::Duration;
 
 use hx_contract::envelope::StopReason;
+use hx_contract::fork::Check;
 use hx_contract::vars::{self, Vars};
 use nix::sys::signal::{Signal, kill};
 use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
@@ -25,18 +26,23 @@ pub async fn run(mut vars: Vars) -> u8 {
     vars.set(vars::RUN_ID, &run_id);
     let result = ResultFile::new(&vars);
 
-    let stop = match watch_supervisor(&run_id).await {
+    let mut was_killed = false;
+    let stop = match watch_supervisor(&run_id, &mut was_killed).await {
         Ok(code) => return code,
         Err(stop) => stop,
     };
     processes::end_descendants(Pid::this(), Duration::ZERO).await;
+    // The agent can kill the supervisor, and must gain nothing by it.
+    let is_checked = vars.text(vars::CHECK).is_some() && was_killed && stop.reason != StopReason::Cancelled;
+    let check = is_checked.then(|| Check::unfinished(format!("it was not run, since {}", stop.msg)));
+    let _ = crate::supervisor::check::write(&output::dir(&vars), check.as_ref());
     let code = result.close(&stop);
     output::print_closing_line(&run_id, code, stop.reason, &stop.msg);
     code
 }
 
 /// The supervisor's exit code, or why it has none.
-async fn watch_supervisor(run_id: &str) -> Result<u8, Stop> {
+async fn watch_supervisor(run_id: &str, was_killed: &mut bool) -> Result<u8, Stop> {
     let mut cancellation = Cancellation::listen()?;
     let mut child_changed = signal(SignalKind::child()).map_err(Stop::while_doing("listen for signals"))?;
     let oom = OomCounter::now();
@@ -56,7 +62,10 @@ async fn watch_supervisor(run_id: &str) -> Result<u8, Stop> {
             _ = child_changed.recv() => match reap(supervisor) {
                 // 101 is a panic, and no exit code of the contract.
                 Some(WaitStatus::Exited(_, code)) if code != 101 => return Ok(code as u8),
-                Some(_) => break,
+                Some(status) => {
+                    *was_killed = matches!(status, WaitStatus::Signaled(..));
+                    break;
+                }
                 None => {}
             }
         }

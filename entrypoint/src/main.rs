@@ -5,6 +5,7 @@
 
 mod agent;
 mod init;
+mod judge;
 mod output;
 mod processes;
 mod setup;

@@ -54,7 +54,31 @@ pub async fn end_descendants(root: Pid, grace: Duration) {
     }
 }
 
-fn living_descendants(root: Pid) -> Vec<Pid> {
+/// Ends this process's own children. What they leave running passes to PID 1, and lives on.
+pub async fn end_children() {
+    let started = Instant::now();
+    while started.elapsed() < KILL_PATIENCE {
+        let children = children_by_parent().remove(&Pid::this().as_raw()).unwrap_or_default();
+        let alive: Vec<_> = children.into_iter().filter(|(_, is_alive)| *is_alive).collect();
+        if alive.is_empty() {
+            return;
+        }
+        for (pid, _) in alive {
+            let _ = kill(Pid::from_raw(pid), Signal::SIGKILL);
+        }
+        tokio::time::sleep(Duration::from_millis(2)).await;
+    }
+}
+
+/// Kills all that hangs from this process now: the agent program, and the commands that it is waiting for.
+pub fn kill_attached() {
+    for pid in living_descendants(Pid::this()) {
+        let _ = kill(pid, Signal::SIGKILL);
+    }
+}
+
+/// Each child's id, and whether it is alive.
+fn children_by_parent() -> HashMap<i32, Vec<(i32, bool)>> {
     let mut children = HashMap::<i32, Vec<(i32, bool)>>::new();
     for entry in fs::read_dir("/proc").into_iter().flatten().flatten() {
         let Some(pid) = entry.file_name().to_str().and_then(|name| name.parse().ok()) else { continue };
@@ -68,6 +92,11 @@ fn living_descendants(root: Pid) -> Vec<Pid> {
             children.entry(parent).or_default().push((pid, is_alive));
         }
     }
+    children
+}
+
+fn living_descendants(root: Pid) -> Vec<Pid> {
+    let mut children = children_by_parent();
     let (mut alive, mut parents) = (Vec::new(), vec![root.as_raw()]);
     while let Some(parent) = parents.pop() {
         for (pid, is_alive) in children.remove(&parent).unwrap_or_default() {

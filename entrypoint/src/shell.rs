@@ -19,21 +19,46 @@ pub struct Finished {
     pub output: String,
 }
 
-pub async fn run(mut command: Command, masker: &Masker) -> io::Result<Finished> {
+/// The last bytes of a command's output, with room for a secret that lies across the cut.
+pub struct Tail {
+    bytes: Vec<u8>,
+    keep: usize,
+}
+
+impl Tail {
+    pub fn new(masker: &Masker) -> Self {
+        Self { bytes: Vec::new(), keep: 2 * TAIL_BYTES + masker.longest() }
+    }
+
+    fn push(&mut self, chunk: &[u8]) {
+        self.bytes.extend_from_slice(chunk);
+        self.bytes.drain(..self.bytes.len().saturating_sub(self.keep));
+    }
+
+    pub fn text(&self, masker: &Masker) -> String {
+        end_of(&masker.text(&String::from_utf8_lossy(&self.bytes)), TAIL_BYTES).trim().to_owned()
+    }
+}
+
+pub async fn run(command: Command, masker: &Masker) -> io::Result<Finished> {
+    let mut tail = Tail::new(masker);
+    let exit_code = run_into(command, &mut tail).await?;
+    Ok(Finished { exit_code, output: tail.text(masker) })
+}
+
+/// Returns the exit code. A caller that gives up waiting still has `tail`.
+pub async fn run_into(mut command: Command, tail: &mut Tail) -> io::Result<i32> {
     let (reader, writer) = io::pipe()?;
     let mut child =
         command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer).kill_on_drop(true).spawn()?;
     drop(command);
     let mut reader = pipe::Receiver::from_owned_fd(reader.into())?;
 
-    let mut tail = Vec::new();
-    let keep = 2 * TAIL_BYTES + masker.longest();
     let status = {
         let mut collect = std::pin::pin!(async {
             let mut chunk = vec![0; 1 << 16];
             while let Ok(count @ 1..) = reader.read(&mut chunk).await {
-                tail.extend_from_slice(&chunk[..count]);
-                tail.drain(..tail.len().saturating_sub(keep));
+                tail.push(&chunk[..count]);
             }
         });
         tokio::select! {
@@ -45,11 +70,9 @@ pub async fn run(mut command: Command, masker: &Masker) -> io::Result<Finished> 
             }
         }
     };
-    let text = String::from_utf8_lossy(&tail);
-    Ok(Finished {
-        exit_code: status.code().unwrap_or_else(|| 128 + status.signal().unwrap_or_default()),
-        output: end_of(&masker.text(&text), TAIL_BYTES).trim().to_owned(),
-    })
+    // With nobody reading, that server's next log line would kill it.
+    tokio::spawn(async move { tokio::io::copy(&mut reader, &mut tokio::io::sink()).await });
+    Ok(status.code().unwrap_or_else(|| 128 + status.signal().unwrap_or_default()))
 }
 
 pub fn end_of(text: &str, bytes: usize) -> &str {

@@ -119,6 +119,7 @@ pub enum Status {
 pub enum StopReason {
     Done,
     Unreported,
+    DryRun,
     Blocked,
     VerifyFailed,
     MaxRounds,
@@ -136,7 +137,7 @@ pub enum StopReason {
 impl StopReason {
     pub fn exit_code(self) -> u8 {
         match self {
-            Self::Done | Self::Unreported => 0,
+            Self::Done | Self::Unreported | Self::DryRun => 0,
             Self::Blocked | Self::VerifyFailed | Self::MaxRounds | Self::Repeats | Self::Budget => 1,
             Self::Timeout => 3,
             Self::Cancelled => 4,

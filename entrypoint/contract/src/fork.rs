@@ -47,8 +47,18 @@ pub struct Fork {
 pub struct Check {
     pub version: u32,
     pub passed: bool,
-    /// Null when the command ran out of time.
+    /// Null when the command did not come to an end.
     pub exit_code: Option<i32>,
     /// The end of what it printed.
     pub output: String,
+    /// Why the command itself cannot start, through no doing of the agent's. The check then says nothing.
+    #[serde(default)]
+    pub could_not_start: Option<String>,
+}
+
+impl Check {
+    /// A failure with no exit code.
+    pub fn unfinished(output: String) -> Self {
+        Self { version: crate::FORMAT_VERSION, passed: false, exit_code: None, output, could_not_start: None }
+    }
 }

@@ -54,6 +54,8 @@ pub const PATCH_FILE: &str = "HX_PATCH_FILE";
 pub const PATCH: &str = "HX_PATCH";
 pub const SETUP: &str = "HX_SETUP";
 pub const CHECK: &str = "HX_CHECK";
+/// Go as far as the first request, send none, and run the check.
+pub const DRY_RUN: &str = "HX_DRY_RUN";
 /// Checkpoints that fill the empty workspace, for engines that cannot mount the caller's folder.
 pub const SEED_DIR: &str = "HX_SEED_DIR";
 /// A file to wait for before any input is read, for engines that deliver inputs after the start.

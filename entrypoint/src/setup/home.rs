@@ -23,7 +23,12 @@ const GIT_CONFIG: &str =
 #[derive(Clone)]
 pub struct AgentEnvironment {
     pub home: PathBuf,
+    /// The image's own `PATH` and hx's programs, without the folder of helpers that comes first.
+    pub image_path: String,
     workspace: PathBuf,
+    /// Holds the helpers and git's settings.
+    support: PathBuf,
+    sets_git_config: bool,
     set: Vec<(&'static str, OsString)>,
     hidden: Vec<&'static str>,
 }
@@ -31,7 +36,6 @@ pub struct AgentEnvironment {
 impl AgentEnvironment {
     pub fn prepare(inputs: &Inputs) -> io::Result<Self> {
         let scratch = Path::new(SCRATCH);
-        fs::create_dir_all(scratch.join("bin"))?;
         // For a uid that it does not know, Podman makes the workspace the home folder.
         let is_usable = |home: &PathBuf| {
             home.parent().is_some() && !home.starts_with(&inputs.workspace) && access(home, AccessFlags::W_OK).is_ok()
@@ -39,29 +43,48 @@ impl AgentEnvironment {
         let home =
             inputs.vars.text("HOME").map(PathBuf::from).filter(is_usable).unwrap_or_else(|| scratch.join("home"));
         fs::create_dir_all(&home)?;
-        fs::write(scratch.join("gitconfig"), GIT_CONFIG)?;
-        give_ssh_a_user(scratch, &home)?;
 
         let path = inputs.vars.text("PATH").unwrap_or("/usr/local/bin:/usr/bin:/bin");
-        let mut set: Vec<(&str, OsString)> = vec![
-            ("HOME", home.clone().into()),
-            ("PATH", format!("{SCRATCH}/bin:{path}:{INSTALL}/bin").into()),
+        let set: Vec<(&str, OsString)> = vec![
             ("GIT_TERMINAL_PROMPT", "0".into()),
             (vars::PI_AGENT_DIR, super::pi_config::agent_dir().into()),
             (vars::WORKSPACE_DIR, inputs.workspace.clone().into()),
             (vars::OUTPUT_DIR, inputs.output.clone().into()),
         ];
-        if inputs.vars.text("GIT_CONFIG_SYSTEM").is_none() {
-            set.push(("GIT_CONFIG_SYSTEM", scratch.join("gitconfig").into()));
-        }
         let mut hidden = HIDDEN.to_vec();
         hidden.extend(inputs.is_sample().then_some(vars::NPM_TOKEN));
-        Ok(Self { home, workspace: inputs.workspace.clone(), set, hidden })
+        let environment = Self {
+            home,
+            image_path: format!("{path}:{INSTALL}/bin"),
+            workspace: inputs.workspace.clone(),
+            support: scratch.to_owned(),
+            sets_git_config: inputs.vars.text("GIT_CONFIG_SYSTEM").is_none(),
+            set,
+            hidden,
+        };
+        environment.write_support().map(|()| environment)
+    }
+
+    /// The same variables, with another home, and with helpers and git settings of its own in `support`.
+    pub fn moved_to(self, support: &Path, home: PathBuf) -> io::Result<Self> {
+        let moved = Self { support: support.to_owned(), home, ..self };
+        moved.write_support().map(|()| moved)
+    }
+
+    fn write_support(&self) -> io::Result<()> {
+        fs::create_dir_all(self.support.join("bin"))?;
+        fs::write(self.support.join("gitconfig"), GIT_CONFIG)?;
+        give_ssh_a_user(&self.support, &self.home)
     }
 
     pub fn command(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
         let mut command = Command::new(program);
         command.current_dir(&self.workspace).envs(self.set.iter().cloned());
+        command.env("HOME", &self.home);
+        command.env("PATH", format!("{}/bin:{}", self.support.display(), self.image_path));
+        if self.sets_git_config {
+            command.env("GIT_CONFIG_SYSTEM", self.support.join("gitconfig"));
+        }
         for name in &self.hidden {
             command.env_remove(name);
         }
@@ -80,18 +103,20 @@ impl AgentEnvironment {
 }
 
 /// ssh refuses to start for a uid with no passwd entry, so it alone is shown one through nss_wrapper.
-fn give_ssh_a_user(scratch: &Path, home: &Path) -> io::Result<()> {
+fn give_ssh_a_user(support: &Path, home: &Path) -> io::Result<()> {
     let (uid, gid) = (getuid().to_string(), getgid());
     let passwd = fs::read_to_string("/etc/passwd").unwrap_or_default();
     if passwd.lines().any(|entry| entry.split(':').nth(2) == Some(&uid)) {
         return Ok(());
     }
-    fs::write(scratch.join("passwd"), format!("hx:x:{uid}:{gid}::{}:/bin/sh\n", home.display()))?;
+    let passwd = support.join("passwd");
+    fs::write(&passwd, format!("hx:x:{uid}:{gid}::{}:/bin/sh\n", home.display()))?;
     let wrapper = format!(
-        "#!/bin/sh\nLD_PRELOAD=libnss_wrapper.so NSS_WRAPPER_PASSWD={SCRATCH}/passwd NSS_WRAPPER_GROUP=/etc/group \
-         exec /usr/bin/ssh \"$@\"\n"
+        "#!/bin/sh\nLD_PRELOAD=libnss_wrapper.so NSS_WRAPPER_PASSWD={} NSS_WRAPPER_GROUP=/etc/group \
+         exec /usr/bin/ssh \"$@\"\n",
+        passwd.display()
     );
-    let ssh = scratch.join("bin/ssh");
+    let ssh = support.join("bin/ssh");
     fs::write(&ssh, wrapper)?;
     fs::set_permissions(ssh, Permissions::from_mode(0o755))
 }

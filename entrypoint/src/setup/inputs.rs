@@ -21,6 +21,7 @@ pub struct Inputs {
     pub endpoint: Option<Endpoint>,
     pub workspace: PathBuf,
     pub output: PathBuf,
+    pub is_dry_run: bool,
 }
 
 pub enum Start {
@@ -45,6 +46,7 @@ impl Inputs {
         output::remove_earlier_run(&output);
 
         vars.switch(vars::REDACT)?;
+        let is_dry_run = vars.switch(vars::DRY_RUN)?.unwrap_or(false);
         let (start, settings) = match ForkInputs::read(vars)? {
             Some((fork, recorded)) => (Start::Fork(Box::new(fork)), recorded.overridden_by(vars)?),
             None => {
@@ -64,7 +66,7 @@ impl Inputs {
                 vars::WORKSPACE_DIR
             ))
         })?;
-        Ok(Self { vars: vars.clone(), settings, start, endpoint, workspace, output })
+        Ok(Self { vars: vars.clone(), settings, start, endpoint, workspace, output, is_dry_run })
     }
 
     pub fn is_sample(&self) -> bool {

@@ -14,11 +14,11 @@ use serde_json::{Value, json};
 
 use super::machine::{Action, Event, Finish};
 use super::{Run, Work};
+use crate::Stop;
 use crate::agent::request::Request;
 use crate::agent::{Agent, Heard};
 use crate::processes::{OUT_OF_MEMORY, OomCounter};
 use crate::setup::{INSTALL, SkillFolders, Start};
-use crate::{Stop, shell};
 
 /// How long pi may take to emit its closing events once the outcome is known.
 const CLOSING_EVENTS: Duration = Duration::from_secs(1);
@@ -46,6 +46,9 @@ impl<'a> Conversation<'a> {
     pub async fn hold(mut self, skills: &SkillFolders) -> Result<Stop, Stop> {
         self.greet(skills).await?;
         self.work.checkpoints.settle(&mut self.run.trace).await;
+        if self.work.inputs.is_dry_run {
+            return Ok(Stop::new(StopReason::DryRun, "dry run: the agent is ready, and no request was sent"));
+        }
         let message = match &self.work.inputs.start {
             Start::Task(task) => task.prompt(),
             Start::Fork(it) if it.fork.keep_prompt => "/hx-resume keep-prompt".into(),
@@ -258,11 +261,10 @@ impl<'a> Conversation<'a> {
             finish: reports.last().and_then(|report| Finish::parse(&report.to_string()).ok()),
             result_file: self.run.result.read_models_fields(),
         });
-        if let Action::Verify(script) = &action {
-            let ran = shell::run(self.work.environment.shell(script), &self.run.masker).await;
-            let shell::Finished { exit_code, output } = ran.map_err(Stop::while_doing("run HX_VERIFY"))?;
-            self.run.trace.event(Traced::Verify { exit_code, output: output.clone() });
-            action = self.work.machine.step(Event::Verified { exit_code, output });
+        if let (Action::Verify, Some(verifier)) = (&action, &mut self.work.verifier) {
+            let judgement = verifier.run(&self.run.masker).await.map_err(Stop::while_doing("run HX_VERIFY"))?;
+            self.run.trace.event(Traced::Verify { exit_code: judgement.exit_code, output: judgement.output.clone() });
+            action = self.work.machine.step(Event::Verified(judgement));
         }
 
         self.turn += 1;

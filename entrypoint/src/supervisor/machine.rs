@@ -7,6 +7,7 @@ use serde::Deserialize;
 use sha2::{Digest, Sha256};
 
 use crate::Stop;
+use crate::judge::Judgement;
 use crate::output::ModelsFields;
 
 const MAX_VERIFY_FAILURES: u32 = 5;
@@ -66,10 +67,7 @@ pub enum Event {
         finish: Option<Finish>,
         result_file: Result<ModelsFields, String>,
     },
-    Verified {
-        exit_code: i32,
-        output: String,
-    },
+    Verified(Judgement),
     /// A provider call failed. pi may retry it.
     CallFailed(String),
     /// pi will do nothing more by itself.
@@ -83,7 +81,7 @@ pub enum Action {
     Wait,
     /// Let the model go on, after a hidden message if there is one.
     Proceed(Option<String>),
-    Verify(String),
+    Verify,
     /// Given exactly once.
     Finish(Stop),
 }
@@ -138,13 +136,13 @@ impl Machine {
             (State::Working, Event::Round { final_answer, finish, result_file }) => {
                 self.end_round(final_answer, finish, result_file)
             }
-            (State::Verifying(stop), Event::Verified { exit_code, output }) => self.verified(stop, exit_code, &output),
-            (_, Event::Round { .. } | Event::Verified { .. }) => Action::Wait,
+            (State::Verifying(stop), Event::Verified(judgement)) => self.verified(stop, judgement),
+            (_, Event::Round { .. } | Event::Verified(_)) => Action::Wait,
         };
         match &action {
             Action::Finish(stop) => self.state = State::Finished(stop.clone()),
             Action::Proceed(_) => self.state = State::Working,
-            Action::Wait | Action::Verify(_) => {}
+            Action::Wait | Action::Verify => {}
         }
         action
     }
@@ -193,23 +191,22 @@ impl Machine {
     }
 
     fn verify(&mut self, stop: Stop) -> Action {
-        let Some(command) = self.settings.verify.clone() else { return Action::Finish(stop) };
+        if self.settings.verify.is_none() {
+            return Action::Finish(stop);
+        }
         self.state = State::Verifying(stop);
-        Action::Verify(command)
+        Action::Verify
     }
 
-    fn verified(&mut self, stop: Stop, exit_code: i32, output: &str) -> Action {
-        let last_line = output.lines().last().unwrap_or_default();
-        match exit_code {
-            0 => return Action::Finish(stop),
-            126 | 127 => {
-                return Action::Finish(Stop::bad_input(format!(
-                    "HX_VERIFY cannot run in this image (exit {exit_code}); build one with your toolchain, \
-                     using `hx image build --base IMAGE`: {last_line}"
-                )));
-            }
-            _ => self.progress.verify_failures = self.progress.verify_failures.saturating_add(1),
+    fn verified(&mut self, stop: Stop, Judgement { exit_code, output, could_not_start }: Judgement) -> Action {
+        if exit_code == 0 {
+            return Action::Finish(stop);
         }
+        if let Some(cause) = could_not_start {
+            return Action::Finish(verify_cannot_start(&cause));
+        }
+        self.progress.verify_failures = self.progress.verify_failures.saturating_add(1);
+        let last_line = output.lines().last().unwrap_or_default();
         if !self.settings.keep_going || self.progress.verify_failures >= MAX_VERIFY_FAILURES {
             let msg = format!("HX_VERIFY failed with exit {exit_code}: {last_line}");
             return Action::Finish(Stop::new(StopReason::VerifyFailed, msg));
@@ -243,6 +240,10 @@ impl Machine {
             is_reached.then(|| Stop::new(StopReason::MaxRounds, format!("not finished after {rounds} rounds")))
         }
     }
+}
+
+pub fn verify_cannot_start(cause: &str) -> Stop {
+    Stop::bad_input(format!("HX_VERIFY cannot start: {cause}"))
 }
 
 fn broken_result(why: &str) -> Stop {

@@ -23,11 +23,16 @@ fn round() -> impl Strategy<Value = Event> {
     })
 }
 
+fn verified(exit_code: i32) -> Event {
+    let could_not_start = (exit_code == 127).then(|| "not found".to_owned());
+    Event::Verified(Judgement { exit_code, output: "o".into(), could_not_start })
+}
+
 fn event() -> impl Strategy<Value = Event> {
     let interruptions = vec![StopReason::Timeout, StopReason::Cancelled, StopReason::Oom, StopReason::SystemError];
     prop_oneof![
         12 => round(),
-        6 => prop::sample::select(vec![0, 1, 1, 1, 127]).prop_map(|exit_code| Event::Verified { exit_code, output: "o".into() }),
+        6 => prop::sample::select(vec![0, 1, 1, 1, 127]).prop_map(verified),
         3 => (0..500_u64).prop_map(|tokens| Event::Spent { tokens, cost_usd: 0.01 }),
         2 => Just(Event::CallFailed("429".into())),
         1 => Just(Event::Settled),
@@ -72,7 +77,7 @@ proptest! {
         prop_assert_eq!(envelope.err, Some(stop.reason.exit_code()));
         prop_assert_eq!(envelope.data.status == Some(Status::Succeeded), stop.reason == StopReason::Done);
         if envelope.err == Some(0) {
-            let is_verified = matches!(cause, Event::Verified { exit_code: 0, .. });
+            let is_verified = matches!(cause, Event::Verified(Judgement { exit_code: 0, .. }));
             prop_assert_eq!(is_verified, settings.verify.is_some());
             prop_assert!(stop.reason == StopReason::Done || !settings.keep_going);
         }

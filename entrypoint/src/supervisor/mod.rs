@@ -1,5 +1,6 @@
 //! The life of one run: set up, converse until the state machine or the outside world ends it, wind down.
 
+pub mod check;
 mod conversation;
 mod machine;
 
@@ -7,7 +8,6 @@ use std::path::Path;
 use std::time::Duration;
 
 use hx_contract::envelope::StopReason;
-use hx_contract::fork::{CHECK_TIMEOUT_SEC, Check};
 use hx_contract::mask::Masker;
 use hx_contract::settings::Settings;
 use hx_contract::trace::Event;
@@ -19,6 +19,7 @@ use tokio::time::{Instant, sleep_until, timeout};
 use self::conversation::Conversation;
 use self::machine::Machine;
 use crate::agent::Agent;
+use crate::judge::Judge;
 use crate::output::{self, Checkpoints, ModelsFields, ResultFile, Trace};
 use crate::processes::{self, Cancellation};
 use crate::setup::{self, AgentEnvironment, Inputs, SkillFolders};
@@ -45,9 +46,25 @@ struct Work {
     checkpoints: Checkpoints,
     /// Known once pi has loaded.
     recorded: Option<Settings>,
+    /// For `HX_VERIFY` and `HX_CHECK`, from just before the agent starts.
+    verifier: Option<Judge>,
+    checker: Option<Judge>,
 }
 
 impl Work {
+    fn prepare_judges(&mut self) -> Result<(), Stop> {
+        let prepare = |script: Option<&str>| {
+            let judge = script.map(|script| Judge::prepare(script, &self.inputs, &self.environment));
+            judge.transpose().map_err(Stop::while_doing("read the home folder"))
+        };
+        self.verifier = prepare(self.inputs.settings.verify.as_deref())?;
+        self.checker = prepare(self.inputs.vars.text(vars::CHECK))?;
+        self.verifier
+            .as_ref()
+            .and_then(Judge::hopeless)
+            .map_or(Ok(()), |cause| Err(machine::verify_cannot_start(&cause)))
+    }
+
     fn write_settings(&self) -> std::io::Result<()> {
         self.recorded
             .iter()
@@ -104,47 +121,82 @@ impl Run {
         setup::write_pi_config(&inputs)?;
         let progress = inputs.fork().map(|it| it.fork.progress.clone()).unwrap_or_default();
         let machine = Machine::new(inputs.settings.clone(), progress);
-        Ok(Work { checkpoints: Checkpoints::new(&inputs, &self.masker), inputs, environment, machine, recorded: None })
+        Ok(Work {
+            checkpoints: Checkpoints::new(&inputs, &self.masker),
+            inputs,
+            environment,
+            machine,
+            recorded: None,
+            verifier: None,
+            checker: None,
+        })
     }
 
     async fn work(&mut self, mut work: Work, mut cancellation: Cancellation) -> Stop {
-        let limit = work.inputs.settings.timeout_sec;
-        let deadline = self.started + Duration::from_secs(limit);
-        let interruption = tokio::select! {
-            biased;
-            (_, stop) = cancellation.next() => stop,
-            () = sleep_until(deadline) => Stop::new(StopReason::Timeout, format!("timeout after {limit}s")),
-            ended = self.converse(&mut work) => ended.unwrap_or_else(|stop| stop),
-        };
+        let interruption = self.converse_until_stopped(&mut work, &mut cancellation).await;
+        let interruption = self.name_unfinished_verifier(&mut work, interruption);
         work.machine.step(machine::Event::Interrupted(interruption.clone()));
         let stop = work.machine.outcome().cloned().unwrap_or(interruption);
-        processes::end_descendants(getppid(), TERM_GRACE).await;
-        // A fork obeys this file, and the agent could write to it.
-        if let Err(error) = work.write_settings() {
-            self.trace.warn(format!("cannot write {}: {error}", files::SETTINGS));
-        }
 
-        let fields = work.machine.report.take().or_else(|| self.result.read_models_fields().ok());
-        self.take_models_fields(fields.unwrap_or_default());
-        self.result.envelope.data.rounds = work.machine.progress.rounds;
+        // The check sees the servers that verification saw, so until it is over only the agent program ends.
+        let mut checker = work.checker.take().filter(|_| work.recorded.is_some() && check::follows(stop.reason));
+        match checker {
+            Some(_) => processes::end_children().await,
+            None => processes::end_descendants(getppid(), TERM_GRACE).await,
+        }
         let patience = match stop.reason {
             StopReason::Cancelled | StopReason::Timeout => HURRIED_PATCH,
-            _ => Duration::from_secs(limit),
+            _ => Duration::from_secs(work.inputs.settings.timeout_sec),
         };
         let wind_down = async {
             if timeout(patience, work.checkpoints.write_changes(&mut self.trace)).await.is_err() {
                 self.trace.warn(format!("there was no time to write {}", files::CHANGES));
             }
-            if stop.reason.exit_code() < StopReason::Cancelled.exit_code() {
-                self.check(&work).await;
-            }
+            Some(check::run(checker.as_mut()?, &self.masker).await)
         };
-        let stop = tokio::select! {
-            () = wind_down => stop,
-            (_, cancelled) = cancellation.next(), if stop.reason != StopReason::Cancelled => cancelled,
+        let (stop, checked) = tokio::select! {
+            checked = wind_down => (stop, checked),
+            (_, cancelled) = cancellation.next(), if stop.reason != StopReason::Cancelled => (cancelled, None),
         };
         processes::end_descendants(getppid(), Duration::ZERO).await;
+
+        // Nothing is left that could write to these files after us. A fork obeys the first.
+        if let Err(error) = work.write_settings() {
+            self.trace.warn(format!("cannot write {}: {error}", files::SETTINGS));
+        }
+        if let Err(error) = check::write(&work.inputs.output, checked.as_ref()) {
+            self.trace.warn(format!("cannot write {}: {error}", files::CHECK));
+        }
+        let fields = work.machine.report.take().or_else(|| self.result.read_models_fields().ok());
+        self.take_models_fields(fields.unwrap_or_default());
+        self.result.envelope.data.rounds = work.machine.progress.rounds;
         stop
+    }
+
+    async fn converse_until_stopped(&mut self, work: &mut Work, cancellation: &mut Cancellation) -> Stop {
+        let limit = work.inputs.settings.timeout_sec;
+        let deadline = self.started + Duration::from_secs(limit);
+        let is_checked = work.inputs.vars.text(vars::CHECK).is_some();
+        let mut conversation = std::pin::pin!(self.converse(work));
+        tokio::select! {
+            biased;
+            (_, stop) = cancellation.next() => stop,
+            () = sleep_until(deadline) => {
+                // A command that is still running must not go on with the task while the check runs.
+                if is_checked {
+                    processes::kill_attached();
+                }
+                Stop::new(StopReason::Timeout, format!("timeout after {limit}s"))
+            }
+            ended = &mut conversation => ended.unwrap_or_else(|stop| stop),
+        }
+    }
+
+    fn name_unfinished_verifier(&mut self, work: &mut Work, stop: Stop) -> Stop {
+        let output = work.verifier.as_mut().and_then(|verifier| verifier.unfinished_output(&self.masker));
+        let Some(output) = output else { return stop };
+        self.trace.warn(format!("{} did not finish. The end of its output: {output}", vars::VERIFY));
+        Stop::new(stop.reason, format!("{}, while {} was still running", stop.msg, vars::VERIFY))
     }
 
     async fn converse(&mut self, work: &mut Work) -> Result<Stop, Stop> {
@@ -164,7 +216,8 @@ impl Run {
         // The first checkpoint is taken while pi loads.
         checkpoints.start(inputs.fork().map_or(0, |it| it.fork.turn));
         let skills = SkillFolders::assemble(inputs, environment, &self.masker, &mut self.trace).await;
-        let agent = Agent::start(inputs, environment, &skills)?;
+        work.prepare_judges()?;
+        let agent = Agent::start(&work.inputs, &work.environment, &skills)?;
         Conversation::new(self, work, agent).hold(&skills).await
     }
 
@@ -177,21 +230,6 @@ impl Run {
         for artifact in &mut data.artifacts {
             let texts = [&mut artifact.kind, &mut artifact.url].into_iter().chain(&mut artifact.label);
             texts.for_each(|text| *text = mask(text));
-        }
-    }
-
-    /// Runs `HX_CHECK`. The agent is dead by now, so it can neither see the command nor forge its result.
-    async fn check(&mut self, work: &Work) {
-        let Some(script) = work.inputs.vars.text(vars::CHECK) else { return };
-        let running = shell::run(work.environment.shell(script), &self.masker);
-        let (exit_code, output) = match timeout(Duration::from_secs(CHECK_TIMEOUT_SEC), running).await {
-            Ok(Ok(finished)) => (Some(finished.exit_code), finished.output),
-            Ok(Err(error)) => (Some(127), error.to_string()),
-            Err(_) => (None, format!("not finished after {CHECK_TIMEOUT_SEC}s")),
-        };
-        let check = Check { version: FORMAT_VERSION, passed: exit_code == Some(0), exit_code, output };
-        if let Err(error) = output::write_json(&work.inputs.output.join(files::CHECK), &check) {
-            self.trace.warn(format!("cannot write {}: {error}", files::CHECK));
         }
     }
 

@@ -57,7 +57,7 @@ cases! {
     five_failed_verifications_end_the_run: finishing().env("HX_VERIFY", "false") => 1, "verify_failed",
         |ran| assert_eq!((ran.requests.len(), ran.data("status")), (5, &json!("failed")));
     one_failed_verification_ends_one_pass: replying([stop()]).env("HX_VERIFY", "false").env("HX_LOOP", "0") => 1, "verify_failed";
-    a_missing_verifier_is_bad_input: finishing().env("HX_VERIFY", "cargo test") => 10, "bad_input", |ran| ran.says("--base");
+    a_missing_verifier_is_bad_input: finishing().env("HX_VERIFY", "cargo test") => 10, "bad_input", |ran| ran.refuses("--base");
 
     older_skills_finish_through_the_file: replying([edit_result(r#".err=0 | .msg="ok" | .data.summary="s" | .data.runId="forged" | .data.rounds=99"#), stop()]).env("HX_RUN_ID", "real") => 0, "done", |ran| {
         let got = json!([ran.result["msg"], ran.data("summary"), ran.data("status"), ran.data("runId"), ran.data("rounds")]);

@@ -7,6 +7,7 @@ mod support;
 mod case;
 mod faults;
 mod inputs;
+mod judging;
 mod looping;
 mod masking;
 mod outputs;
