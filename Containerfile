@@ -9,6 +9,7 @@ COPY Cargo.toml Cargo.lock ./
 COPY entrypoint/Cargo.toml entrypoint/
 COPY entrypoint/contract/Cargo.toml entrypoint/contract/
 COPY entrypoint/checkpoint/Cargo.toml entrypoint/checkpoint/
+COPY entrypoint/gateway/Cargo.toml entrypoint/gateway/
 COPY images/agent/build-entrypoint.sh ./
 RUN sh build-entrypoint.sh dependencies
 COPY entrypoint entrypoint
@@ -16,17 +17,27 @@ RUN sh build-entrypoint.sh
 
 FROM ${NODE_IMAGE} AS pi
 WORKDIR /src
-COPY images/agent/package.json images/agent/package-lock.json images/agent/assemble.sh ./
+COPY images/agent/package.json images/agent/package-lock.json images/agent/assemble.sh images/agent/list-prices.ts ./
 RUN npm ci --no-update-notifier --ignore-scripts --no-audit --no-fund --loglevel error && sh assemble.sh && rm -rf node_modules ~/.npm
 COPY images/agent/pi /opt/hx/bin/pi
 COPY entrypoint/bridge/bridge.ts images/agent/use-bytecode.ts images/agent/warm.sh ./
 RUN sh warm.sh
+
+FROM ${NODE_IMAGE} AS agent
+WORKDIR /src
+COPY images/agent/claude claude
+COPY images/agent/codex codex
+COPY images/agent/install-agent.sh ./
+# The agent that the image runs by default: pi, claude or codex.
+ARG AGENT=pi
+RUN sh install-agent.sh "$AGENT"
 
 FROM ${BASE_IMAGE}
 USER root
 COPY images/agent/install-tools.sh /tmp/
 RUN sh /tmp/install-tools.sh && rm /tmp/install-tools.sh
 COPY --from=pi /opt/hx /opt/hx
+COPY --from=agent /agent /opt/hx/agents
 COPY skills /opt/hx/skills
 COPY images/team-skills /opt/hx/team-skills
 COPY --from=entrypoint /src/hx-entrypoint /opt/hx/bin/hx-entrypoint

@@ -1,6 +1,8 @@
 # Each target installs what it lacks, and asks before it uses sudo. HX_ASSUME_YES=1 answers for you.
 
 PROFILE ?= release
+# Whose image `make image` builds: pi, claude or codex, or several.
+AGENT := pi
 TARGET := $(abspath $(or $(CARGO_TARGET_DIR),target))
 ARCHIVE := hx-$(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)-$(shell uname -m)-$(shell uname -s | tr A-Z a-z)
 PODMAN := images/engines/with-podman.sh
@@ -32,7 +34,7 @@ demo:
 	@echo "To get hx on your PATH: cargo install --locked --path runner"
 
 image:
-	@$(PODMAN) images/build.sh
+	@$(PODMAN) images/build.sh $(AGENT)
 
 build:
 	@cargo build --quiet --locked --package hx

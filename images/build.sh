@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Builds localhost/hx-agent with Podman, on stand-in bases when no image registry can be reached.
+# Builds the image of each agent that is named, or pi's, with Podman. It takes stand-in bases when no image registry
+# can be reached.
 set -euo pipefail
 # shellcheck source=images/engines/lib.sh
 . "$(dirname "$0")/engines/lib.sh"
@@ -12,6 +13,10 @@ if podman image exists localhost/hx-base-debian ||
   args=(--network host --build-arg BASE_IMAGE=localhost/hx-base-debian
     --build-arg RUST_IMAGE=localhost/hx-base-build --build-arg NODE_IMAGE=localhost/hx-base-build)
 fi
-say "Building localhost/hx-agent (a few minutes the first time)"
-# In Docker's format, the layers are shared with builds that go through the API.
-podman build --quiet --format docker "${args[@]}" -t localhost/hx-agent "$root" >/dev/null
+for agent in "${@:-pi}"; do
+  tag=localhost/hx-agent
+  [ "$agent" = pi ] || tag+=-$agent
+  say "Building $tag (a few minutes the first time)"
+  # In Docker's format, the layers are shared with builds that go through the API.
+  podman build --quiet --format docker "${args[@]}" --build-arg "AGENT=$agent" -t "$tag" "$root" >/dev/null
+done

@@ -12,3 +12,5 @@ find $pi/dist -type d -empty -delete
 cp -r $pi/package.json $pi/README.md $pi/dist $pi/docs $pi/examples /opt/hx/pi/
 cp -r node_modules/jiti node_modules/quickjs-wasi /opt/hx/pi/node_modules/
 cp -r node_modules/@silvia-odwyer/photon-node /opt/hx/pi/node_modules/@silvia-odwyer/
+
+/opt/hx/bin/bun list-prices.ts >/opt/hx/prices.json

@@ -4,8 +4,11 @@
 set -eu
 if [ "${1:-}" = dependencies ]; then
   sed -i 's/^members = .*/members = ["entrypoint"]/' Cargo.toml
-  mkdir entrypoint/src entrypoint/contract/src entrypoint/checkpoint/src
-  touch entrypoint/contract/src/lib.rs entrypoint/checkpoint/src/lib.rs
+  for manifest in entrypoint/*/Cargo.toml; do
+    mkdir "${manifest%/*}/src"
+    touch "${manifest%/*}/src/lib.rs"
+  done
+  mkdir entrypoint/src
   echo 'fn main() {}' >entrypoint/src/main.rs
 fi
 # Copied files keep their times, which can be older than the build of the empty sources.
