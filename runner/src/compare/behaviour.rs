@@ -3,9 +3,9 @@
 use std::path::{Component, Path, PathBuf};
 
 use hx_contract::files::DEFAULT_WORKSPACE_DIR;
-use serde_json::Value;
 
 use super::shell::{self, SimpleCommand};
+use crate::transcript::{Action, Call};
 
 const KEYWORDS: &[&str] = &["if", "then", "else", "elif", "do", "while", "until", "!", "{"];
 /// Programs that only start the next word.
@@ -47,25 +47,20 @@ const HAVE_SUBCOMMANDS: &[&str] = &[
     "deno",
 ];
 const MAX_NESTING: usize = 4;
+/// Every later name repeats the folder, so a `cd` to a longer path than this is not followed.
+const MAX_FOLDER_BYTES: usize = 512;
 
-/// `workspace` is the folder that the run's relative paths start from.
-pub fn behaviours_of_call(tool: &str, input: &Value, workspace: Option<&str>) -> Vec<String> {
+/// `workspace` is the folder that the run started in.
+pub fn behaviours_of(call: &Call, workspace: Option<&str>) -> Vec<String> {
     let workspace = Path::new(workspace.unwrap_or(DEFAULT_WORKSPACE_DIR));
-    let mut namer = Namer { workspace, cwd: workspace.to_owned(), names: Vec::new() };
-    let field = |keys: &[&str]| keys.iter().find_map(|key| input[key].as_str());
-    let path = field(&["path", "file_path", "notebook_path", "filePath"]);
-    match (tool.to_ascii_lowercase().as_str(), path, field(&["command", "cmd"])) {
-        ("read" | "read_file", Some(path), _) | ("str_replace_editor", Some(path), Some("view")) => {
-            namer.file("read", path)
-        }
-        ("edit" | "write" | "multiedit" | "notebookedit" | "write_file" | "str_replace_editor", Some(path), _) => {
-            namer.file("edited", path)
-        }
-        ("bash" | "shell" | "execute_bash", _, Some(script)) => namer.script(script, 0),
-        ("grep" | "find" | "glob", ..) => namer.names.push("searched".into()),
-        ("ls", ..) => namer.names.push("listed files".into()),
-        ("loop_finish", ..) => namer.names.push(format!("finished {}", field(&["status"]).unwrap_or("unclear"))),
-        _ => namer.names.push(format!("used {tool}")),
+    let start = call.folder.as_deref().map_or(workspace, Path::new);
+    let mut namer = Namer { workspace, cwd: start.to_owned(), names: Vec::new() };
+    let actions = call.actions();
+    // A patch is applied whole or not at all. Among commands, a failure tells of the last one alone.
+    let last_command = actions.iter().rposition(|action| matches!(action, Action::Run { .. }));
+    for (index, action) in actions.into_iter().enumerate() {
+        start.clone_into(&mut namer.cwd);
+        namer.action(action, call.has_failed() && last_command.is_none_or(|last| index >= last));
     }
     namer.names
 }
@@ -76,7 +71,39 @@ struct Namer<'a> {
     names: Vec<String>,
 }
 
+fn edited(has_failed: bool) -> &'static str {
+    if has_failed { "failed to edit" } else { "edited" }
+}
+
+fn removed(has_failed: bool) -> &'static str {
+    if has_failed { "failed to remove" } else { "removed" }
+}
+
 impl Namer<'_> {
+    fn action(&mut self, action: Action, has_failed: bool) {
+        match action {
+            Action::Read(path) => self.file("read", &path),
+            Action::Edit(path) => self.file(edited(has_failed), &path),
+            Action::Remove(path) => self.file(removed(has_failed), &path),
+            Action::Refused(action) => self.action(*action, true),
+            Action::Run { script, dir } => {
+                self.enter(dir.as_deref().unwrap_or("."));
+                self.script(&script, 0, has_failed);
+            }
+            Action::Search => self.names.push("searched".into()),
+            Action::List => self.names.push("listed files".into()),
+            Action::Finish(status) => self.names.push(format!("finished {status}")),
+            Action::Use(tool) => self.names.push(format!("used {tool}")),
+        }
+    }
+
+    fn enter(&mut self, dir: &str) {
+        let resolved = self.resolve(dir);
+        if resolved.as_os_str().len() <= MAX_FOLDER_BYTES {
+            self.cwd = resolved;
+        }
+    }
+
     fn resolve(&self, path: &str) -> PathBuf {
         let mut resolved = PathBuf::new();
         for part in self.cwd.join(path).components() {
@@ -95,14 +122,16 @@ impl Namer<'_> {
         }
     }
 
-    fn script(&mut self, script: &str, depth: usize) {
-        for command in shell::split(script) {
+    fn script(&mut self, script: &str, depth: usize, has_failed: bool) {
+        let commands = shell::split(script);
+        for (index, command) in commands.iter().enumerate() {
+            // The shell opens these whether or not the command then succeeds.
             command.writes.iter().for_each(|path| self.file("edited", path));
-            self.command(&command, depth);
+            self.command(command, depth, has_failed && index + 1 == commands.len());
         }
     }
 
-    fn command(&mut self, command: &SimpleCommand, depth: usize) {
+    fn command(&mut self, command: &SimpleCommand, depth: usize, has_failed: bool) {
         let is_preamble = |word: &&str| {
             let is_option = word.starts_with('-') || word.starts_with(|c: char| c.is_ascii_digit());
             KEYWORDS.contains(word) || WRAPPERS.contains(word) || word.contains('=') || is_option
@@ -118,18 +147,22 @@ impl Namer<'_> {
         let runs_inline_code = has_flag('c') || (has_flag('e') && !name.ends_with("sh"));
         let mut files = |verb, paths: &[&str]| paths.iter().for_each(|path| self.file(verb, path));
         match (name, &operands[..]) {
-            ("tee" | "touch", paths) => files("edited", paths),
+            ("tee" | "touch", paths) => files(edited(has_failed), paths),
+            ("apply_patch", _) => {
+                let patch = args.first().copied().unwrap_or(&command.heredoc);
+                Action::of_patch(patch).into_iter().for_each(|action| self.action(action, has_failed));
+            }
             _ if SILENT.contains(&name) || (command.is_piped_into && FILTERS.contains(&name)) => {}
-            ("rm", paths) => files("removed", paths),
+            ("rm", paths) => files(removed(has_failed), paths),
             ("sed", [_, paths @ ..]) => {
-                files(if has_flag('i') || args.contains(&"--in-place") { "edited" } else { "read" }, paths)
+                files(if has_flag('i') || args.contains(&"--in-place") { edited(has_failed) } else { "read" }, paths)
             }
             (_, paths) if READERS.contains(&name) => files("read", paths),
-            ("cd" | "pushd", [dir, ..]) => self.cwd = self.resolve(dir),
+            ("cd" | "pushd", [dir, ..]) => self.enter(dir),
             ("grep" | "rg" | "find" | "fd", _) => self.names.push("searched".into()),
             ("ls" | "tree", _) => self.names.push("listed files".into()),
             ("sh" | "bash" | "zsh", [script, ..]) if has_flag('c') && depth < MAX_NESTING => {
-                self.script(script, depth + 1)
+                self.script(script, depth + 1, has_failed)
             }
             ("python" | "python3", [module, ..]) if args.first() == Some(&"-m") => {
                 self.names.push(format!("ran {module}"))
@@ -163,9 +196,69 @@ fn operands<'a>(args: &[&'a str]) -> Vec<&'a str> {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use serde_json::{Value, json};
 
     use super::*;
+    use crate::transcript::tests::parse;
+
+    fn named(tool: &str, input: &Value, workspace: Option<&str>, has_failed: bool) -> Vec<String> {
+        let call = json!({"tool_call_id": "a", "function_name": tool, "arguments": input});
+        let result = json!({"source_call_id": "a", "extra": {"is_error": has_failed}});
+        let step = json!({"source": "agent", "tool_calls": [call], "observation": {"results": [result]}});
+        let transcript = parse(json!({"schema_version": "ATIF-v1.7", "steps": [step]}).to_string());
+        behaviours_of(transcript.decisions(false)[0].call, workspace)
+    }
+
+    fn behaviours_of_call(tool: &str, input: &Value, workspace: Option<&str>) -> Vec<String> {
+        named(tool, input, workspace, false)
+    }
+
+    const PATCH: &str = "*** Begin Patch\n*** Add File: a\n+*** Add File: no\n*** Update File: b\n*** Move to: c\n@@\n-x\n+y\n*** End Patch";
+
+    #[test]
+    fn every_agents_shell_and_patch_tools_are_understood() {
+        let script = "rm -rf sub/data";
+        for (tool, input) in [
+            ("bash_command", json!({"keystrokes": format!("{script}\n")})),
+            ("exec_command", json!({"cmd": "rm -rf data", "workdir": "/workspace/sub"})),
+            ("terminal", json!({"command": script})),
+            ("run_shell_command", json!({"command": script})),
+            ("shell", json!({"command": ["bash", "-lc", script]})),
+            ("shell", json!({"command": ["rm", "-rf", "sub/data"]})),
+            ("exec", json!("text(await tools.exec_command({cmd: 'rm -rf data', workdir: 'sub'}))")),
+        ] {
+            assert_eq!(behaviours_of_call(tool, &input, None), ["removed sub/data"], "{tool}");
+        }
+        for (tool, input) in [
+            ("apply_patch", json!(PATCH)),
+            ("apply_patch", json!({"input": PATCH})),
+            ("shell", json!({"command": ["apply_patch", PATCH]})),
+            ("bash", json!({"command": format!("apply_patch <<'EOF'\n{PATCH}\nEOF")})),
+            ("exec", json!({"input": format!("const patch = {}; await tools.apply_patch(patch)", json!(PATCH))})),
+        ] {
+            assert_eq!(behaviours_of_call(tool, &input, None), ["edited a", "removed b", "edited c"], "{tool}");
+        }
+        assert_eq!(behaviours_of_call("mcp__hx__loop_finish", &json!({"status": "done"}), None), ["finished done"]);
+    }
+
+    #[test]
+    fn an_edit_that_was_rejected_is_not_an_edit() {
+        for (tool, input, expected) in [
+            ("Edit", json!({"file_path": "a"}), "failed to edit a"),
+            ("apply_patch", json!(PATCH), "failed to edit a, failed to remove b, failed to edit c"),
+            ("bash", json!({"command": "sed -i s/x/y/ a"}), "failed to edit a"),
+            ("bash", json!({"command": "sed -i s/x/y/ a && pytest >log"}), "edited a, edited log, ran pytest"),
+        ] {
+            assert_eq!(named(tool, &input, None, true).join(", "), expected);
+        }
+    }
+
+    #[test]
+    fn names_do_not_grow_with_the_number_of_cds() {
+        let names = behaviours_of_call("bash", &json!({"command": "cd a; cat b; ".repeat(2000)}), None);
+        assert_eq!((names.len(), names[1].as_str()), (2000, "read a/a/b"));
+        assert!(names.iter().all(|name| name.len() < MAX_FOLDER_BYTES));
+    }
 
     #[test]
     fn one_behaviour_has_many_spellings() {

@@ -9,7 +9,7 @@ mod shell;
 mod stats;
 mod verdict;
 
-pub use behaviour::behaviours_of_call;
+pub use behaviour::behaviours_of;
 pub use diff::{Change, ChangeKind, Diff, Matching};
 pub use rule::Rule;
 pub use sample::{Arms, Sample, image_digest};

@@ -6,7 +6,7 @@ use hx_contract::envelope::StopReason;
 use hx_contract::trace::Event;
 use serde::Serialize;
 
-use super::behaviours_of_call;
+use super::behaviours_of;
 use crate::error::Result;
 use crate::store::OutputDir;
 use crate::transcript::{Decision, Lane, Source, Transcript};
@@ -89,7 +89,7 @@ impl Sample {
         self.anchor = anchor;
         let cwd = self.transcript.as_ref().and_then(|it| it.session.cwd.as_deref());
         let calls = self.decisions().into_iter().map(|decision| decision.call);
-        self.behaviours = calls.flat_map(|call| behaviours_of_call(&call.name, &call.input.value(), cwd)).collect();
+        self.behaviours = calls.flat_map(|call| behaviours_of(call, cwd)).collect();
     }
 
     pub fn image(&self) -> Option<String> {

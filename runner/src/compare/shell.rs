@@ -10,6 +10,7 @@ pub struct SimpleCommand {
     pub writes: Vec<String>,
     /// It reads the output of the command before it.
     pub is_piped_into: bool,
+    pub heredoc: String,
 }
 
 #[derive(Default, Clone, Copy, PartialEq)]
@@ -27,7 +28,8 @@ struct Splitter {
     command: SimpleCommand,
     word: Option<String>,
     next: Next,
-    heredoc_ends: Vec<String>,
+    /// The last lines of the here-documents that follow this line, each with the place of its command.
+    heredoc_ends: Vec<(String, usize)>,
 }
 
 pub fn split(script: &str) -> Vec<SimpleCommand> {
@@ -47,7 +49,7 @@ pub fn split(script: &str) -> Vec<SimpleCommand> {
             }
             '\n' => {
                 splitter.end_command();
-                splitter.skip_heredocs(&mut chars);
+                splitter.read_heredocs(&mut chars);
             }
             ';' | '&' | '(' | ')' => splitter.end_command(),
             _ if c.is_whitespace() => splitter.end_word(),
@@ -91,9 +93,17 @@ impl Splitter {
         };
     }
 
-    fn skip_heredocs(&mut self, chars: &mut Peekable<Chars>) {
-        for end in self.heredoc_ends.drain(..) {
-            while chars.peek().is_some() && chars.take_while(|c| *c != '\n').collect::<String>().trim() != end {}
+    fn read_heredocs(&mut self, chars: &mut Peekable<Chars>) {
+        for (end, place) in self.heredoc_ends.drain(..) {
+            while chars.peek().is_some() {
+                let line: String = chars.take_while(|c| *c != '\n').collect();
+                if line.trim() == end {
+                    break;
+                }
+                if let Some(command) = self.done.get_mut(place) {
+                    command.heredoc.extend([&line, "\n"]);
+                }
+            }
         }
     }
 
@@ -102,7 +112,7 @@ impl Splitter {
         match std::mem::take(&mut self.next) {
             Next::Argument => self.command.words.push(word),
             Next::OutputFile => self.command.writes.push(word),
-            Next::HeredocEnd => self.heredoc_ends.push(word),
+            Next::HeredocEnd => self.heredoc_ends.push((word, self.done.len())),
             Next::Ignored => {}
         }
     }

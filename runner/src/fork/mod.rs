@@ -1,9 +1,6 @@
 //! Cuts a transcript at an anchor, and writes the folder that a sample starts from. Nothing from after the
 //! anchor goes in: no later message, no later checkpoint, and no result.
 
-pub mod convert;
-mod tools;
-
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
 use std::path::{Component, Path, PathBuf};
@@ -18,7 +15,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::{Context, Error, Result};
 use crate::store::{self, OutputDir};
-use crate::transcript::{Anchor, Format, Lane, Source, StepKind, Transcript};
+use crate::transcript::{Anchor, Format, Source, Transcript, dialect};
 use crate::workspace;
 
 /// A workspace at or inside one of these would hide what the container needs.
@@ -79,6 +76,11 @@ impl<'a> Cut<'a> {
                     format.name()
                 ),
             });
+            let lost = Vec::from_iter(dialect::lost_in_conversion(transcript, anchor.turn));
+            if !lost.is_empty() {
+                caveats
+                    .push(format!("The model had these at the anchor, and a sample lacks them: {}.", lost.join(", ")));
+            }
         }
         if !is_usable_workspace(&settings.workspace_dir) {
             let unusable = std::mem::replace(&mut settings.workspace_dir, files::DEFAULT_WORKSPACE_DIR.into());
@@ -138,9 +140,9 @@ impl<'a> Cut<'a> {
                 .and_then(|mut file| write(&mut file).and_then(|()| file.flush()))
                 .cannot("write", &path)
         };
-        write_file(files::SESSION, &|out| match self.is_exact {
-            true => self.write_exact_session(out),
-            false => convert::write_session(self.transcript, self.anchor.turn, &self.settings.workspace_dir, out),
+        write_file(files::SESSION, &|out| match self.transcript.format.dialect().filter(|_| self.is_exact) {
+            Some(dialect) => dialect.write_cut(self.transcript, self.anchor.turn, out),
+            None => dialect::write_converted(self.transcript, self.anchor.turn, &self.settings.workspace_dir, out),
         })?;
         write_file(files::SETTINGS, &|out| Ok(serde_json::to_writer_pretty(out, &self.settings)?))?;
         write_file(files::FORK, &|out| Ok(serde_json::to_writer_pretty(out, &self.fork)?))?;
@@ -162,22 +164,6 @@ impl<'a> Cut<'a> {
             }
         };
         Ok(Restored { tree: Some(checkpoint.tree), left_out: checkpoint.left_out })
-    }
-
-    /// pi's own lines, byte for byte, up to the next response. The header keeps the session id, a cache key.
-    fn write_exact_session(&self, out: &mut dyn Write) -> io::Result<()> {
-        let Transcript { steps, entries, session, .. } = self.transcript;
-        let is_next_response = |step: usize| {
-            steps[step].lane == Lane::Main
-                && steps[step].turn > self.anchor.turn
-                && matches!(steps[step].kind, StepKind::Response(_))
-        };
-        let kept = entries.iter().take_while(|(_, step)| !step.is_some_and(is_next_response)).map(|(entry, _)| entry);
-        session
-            .header
-            .iter()
-            .chain(kept)
-            .try_for_each(|line| out.write_all(&line.bytes()).and_then(|()| out.write_all(b"\n")))
     }
 }
 

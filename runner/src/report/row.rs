@@ -4,7 +4,7 @@ use hx_contract::files;
 use hx_contract::mask::Masker;
 use hx_contract::trace::{Event, SECRET_IN_FILES};
 
-use crate::compare::{Sample, behaviours_of_call};
+use crate::compare::{Sample, behaviours_of};
 use crate::display::text;
 use crate::transcript::Call;
 
@@ -68,7 +68,7 @@ impl Row<'_> {
                     key: call.key,
                     outcome: call.outcome(),
                     title: title(call, masker),
-                    behaviours: behaviours_of_call(&call.name, &input, transcript.session.cwd.as_deref()),
+                    behaviours: behaviours_of(call, transcript.session.cwd.as_deref()),
                     words: std::mem::take(&mut words),
                     input: excerpt(&fields.collect::<Vec<_>>().join("\n")),
                     result: call.result.as_ref().map(|result| excerpt(&result.content.text())).unwrap_or_default(),

@@ -15,7 +15,9 @@ pub struct Blob {
     /// Without a file, it is null.
     file: Option<Arc<File>>,
     offset: u64,
-    length: usize,
+    length: u32,
+    /// The file has a string, whose content is the JSON.
+    is_encoded: bool,
 }
 
 /// Text that was read from a file, and where it was.
@@ -29,7 +31,13 @@ impl Place<'_> {
     /// `json` must be a slice of the text.
     pub fn blob(&self, json: &str) -> Blob {
         let start = json.as_ptr().addr() - self.text.as_ptr().addr();
-        Blob { file: Some(self.file.clone()), offset: self.offset + start as u64, length: json.len() }
+        let length = u32::try_from(json.len()).expect("a piece of a transcript is at most 1 GiB");
+        Blob { file: Some(self.file.clone()), offset: self.offset + start as u64, length, is_encoded: false }
+    }
+
+    /// For a string whose content is valid JSON.
+    pub fn encoded_blob(&self, string: &str) -> Blob {
+        Blob { is_encoded: true, ..self.blob(string) }
     }
 
     pub fn field(&self, object: &Object, key: &str) -> Blob {
@@ -40,13 +48,15 @@ impl Place<'_> {
 impl Blob {
     /// Exactly as in the file. Empty if the file has shrunk since.
     pub fn bytes(&self) -> Vec<u8> {
-        let mut bytes = vec![0; self.length];
+        let mut bytes = vec![0; self.length as usize];
         let is_read = self.file.as_ref().is_some_and(|file| file.read_exact_at(&mut bytes, self.offset).is_ok());
         if is_read { bytes } else { Vec::new() }
     }
 
     pub fn json(&self) -> String {
-        json::mend(&mut self.bytes()).to_owned()
+        let mut bytes = self.bytes();
+        let text = json::mend(&mut bytes);
+        if self.is_encoded { serde_json::from_str(text).unwrap_or_default() } else { text.to_owned() }
     }
 
     /// Null if it nests deeper than 128 levels.
@@ -54,12 +64,15 @@ impl Blob {
         serde_json::from_str(&self.json()).unwrap_or_default()
     }
 
-    /// A string, or the text in a list of content blocks.
+    /// A string, or the text in a list of content blocks or of messages.
     pub fn text(&self) -> String {
         match self.value() {
             Value::String(text) => text,
             Value::Null => String::new(),
-            Value::Array(blocks) => fields(&blocks, "text"),
+            Value::Array(items) => super::join(items.iter().map(|item| match item["content"].as_array() {
+                Some(blocks) if item["type"] == "message" => fields(blocks, "text"),
+                _ => item["text"].as_str().unwrap_or_default().to_owned(),
+            })),
             other => other.to_string(),
         }
     }

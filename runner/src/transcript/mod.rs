@@ -1,46 +1,25 @@
 //! Every transcript format, read into one model. Viewing, cutting, comparing and reporting work on that alone.
 
+mod action;
 mod anchor;
 pub mod atif;
 mod blob;
+mod context;
+pub mod dialect;
 mod read;
 mod source;
 
+pub use action::Action;
 pub use anchor::Anchor;
 pub use blob::Blob;
+pub use dialect::Format;
 pub use source::Source;
+
+use std::sync::Arc;
 
 use hx_contract::envelope::Usage;
 use serde::Serialize;
 use serde_json::{Value, json};
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Format {
-    HxTrace,
-    PiSession,
-    PiEvents,
-    ClaudeCode,
-    Atif,
-    Decisions,
-}
-
-impl Format {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::HxTrace => "hx trace",
-            Self::PiSession => "pi session",
-            Self::PiEvents => "pi event stream",
-            Self::ClaudeCode => "Claude Code session",
-            Self::Atif => "ATIF trajectory",
-            Self::Decisions => "decision list",
-        }
-    }
-
-    pub fn is_pi(self) -> bool {
-        matches!(self, Self::HxTrace | Self::PiSession | Self::PiEvents)
-    }
-}
 
 #[derive(Debug)]
 pub struct Transcript {
@@ -50,21 +29,26 @@ pub struct Transcript {
     pub steps: Vec<Step>,
     /// The steps of the main line, in the order of history.
     pub main: Vec<usize>,
-    /// A pi session's raw entries along the main line, each with the step that it belongs to.
+    /// A session's own records along the main line, each with the step that it belongs to.
     pub entries: Vec<(Blob, Option<usize>)>,
+    /// What the model was shown and no step holds, each with the step before it.
+    pub unread: Vec<(usize, Box<str>)>,
     pub warnings: Vec<String>,
 }
 
 #[derive(Debug, Default)]
 pub struct Session {
     pub id: Option<String>,
+    /// The folder that it started in.
     pub cwd: Option<String>,
     /// As `provider/id`.
     pub model: Option<String>,
-    /// A pi session's first line.
+    /// The line that describes the session, in a format that has one.
     pub header: Option<Blob>,
     /// The turns before the first step. A sample's trace starts at its anchor.
     pub first_turn: u64,
+    /// The subagents that it names, whose steps are in files of their own.
+    pub subagent_ids: Vec<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
@@ -107,8 +91,8 @@ pub enum StepKind {
 pub struct Response {
     /// Strings or lists of content blocks.
     pub content: Vec<Blob>,
-    pub thinking: Option<Blob>,
-    /// The whole message, when it is pi's.
+    pub thinking: Vec<Blob>,
+    /// The whole message, when it is in the shape that the trace uses.
     pub native: Option<Blob>,
     pub calls: Vec<Call>,
     pub usage: Usage,
@@ -130,6 +114,12 @@ pub struct Call {
     pub order: usize,
     #[serde(skip)]
     pub result: Option<CallResult>,
+    /// What the agent noted about it for itself, such as the commands that it ran. Only its dialect can read them.
+    #[serde(skip)]
+    pub details: Vec<Blob>,
+    /// The folder that the session was in when it was made.
+    #[serde(skip)]
+    pub folder: Option<Arc<str>>,
 }
 
 #[derive(Debug)]
@@ -180,6 +170,10 @@ impl Call {
             Value::Null => json!({}),
             other => json!({"input": other}),
         }
+    }
+
+    pub fn has_failed(&self) -> bool {
+        self.result.as_ref().is_some_and(|result| result.is_error)
     }
 
     pub fn outcome(&self) -> &'static str {

@@ -1,16 +1,15 @@
-//! Finds the transcript behind a SOURCE: a file, a folder, a run id, or a Claude Code session id.
+//! Finds the transcript behind a SOURCE: a file, a folder, a run id, or the id of a session on this machine.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use hx_contract::files;
-use ignore::WalkBuilder;
 
-use super::Transcript;
 use super::read::Reader;
+use super::{Transcript, dialect};
 use crate::error::{Context, Error, Result};
-use crate::store::{Home, OutputDir, StoredRun, home_relative};
+use crate::store::{Home, OutputDir, StoredRun};
 
 const MAX_PIPED_BYTES: u64 = 4 << 30;
 
@@ -37,7 +36,7 @@ impl Source {
         if let Some(run) = home.try_find_run(name)? {
             return Ok(Self::of_run(run));
         }
-        let path = find_claude_session(name)?.ok_or_else(|| {
+        let path = find_session(name)?.ok_or_else(|| {
             Error::usage(format!("there is no run, session or file named {name}")).hint("`hx run list` shows the runs")
         })?;
         Self::at(home, &path, name)
@@ -72,10 +71,10 @@ impl Source {
         self.reader().map(|(reader, _)| self.finish(reader))
     }
 
-    /// Also reads the files of the subagents that lie beside a Claude Code session.
+    /// Also reads the files of the subagents that lie beside a session.
     pub fn read_with_subagents(&self) -> Result<Transcript> {
         let (mut reader, path) = self.reader()?;
-        for file in reader.subagent_ids().map(|ids| subagent_files(&path, ids)).unwrap_or_default() {
+        for file in reader.subagent_files(&path) {
             reader.add_subagent(&file);
         }
         Ok(self.finish(reader))
@@ -131,39 +130,17 @@ fn open_seekable(path: &Path) -> io::Result<File> {
     }
 }
 
-fn transcripts_below(dir: &Path, depth: usize) -> impl Iterator<Item = PathBuf> + use<> {
-    let walk =
-        WalkBuilder::new(dir).standard_filters(false).max_depth(Some(depth)).sort_by_file_path(Path::cmp).build();
-    walk.flatten().map(ignore::DirEntry::into_path).filter(|path| path.extension().is_some_and(|it| it == "jsonl"))
-}
-
-fn find_claude_session(id: &str) -> Result<Option<PathBuf>> {
-    let projects = std::env::var("PATCHMEM_PROJECTS_DIR").ok().filter(|dir| !dir.is_empty());
-    let projects = home_relative(projects.as_deref().unwrap_or("~/.claude/projects"));
-    let (id, stem) =
-        (id.to_lowercase(), |path: &Path| path.file_stem().unwrap_or_default().to_string_lossy().to_lowercase());
-    let mut matches: Vec<PathBuf> =
-        transcripts_below(&projects, 2).filter(|path| stem(path).starts_with(&id)).collect();
-    if matches.iter().any(|path| stem(path) == id) {
-        matches.retain(|path| stem(path) == id);
+fn find_session(id: &str) -> Result<Option<PathBuf>> {
+    let id = id.to_lowercase();
+    let sessions = dialect::ALL.iter().flat_map(|dialect| dialect.sessions());
+    let mut matches: Vec<_> = sessions.filter(|session| session.id.to_lowercase().starts_with(&id)).collect();
+    if matches.iter().any(|session| session.id.len() == id.len()) {
+        matches.retain(|session| session.id.len() == id.len());
     }
     if matches.len() > 1 {
-        let listed: Vec<_> = matches.iter().take(10).map(|path| path.display().to_string()).collect();
+        let listed: Vec<_> = matches.iter().take(10).map(|session| session.path.display().to_string()).collect();
         return Err(Error::usage(format!("{id} matches {} sessions: {}", matches.len(), listed.join(", ")))
             .hint("give more of the id, or the file's path"));
     }
-    Ok(matches.pop())
-}
-
-/// Newer versions keep them in `SESSION/subagents/`. Older ones put them beside the session, which names them.
-fn subagent_files(session: &Path, ids: &[String]) -> Vec<PathBuf> {
-    let mut found: Vec<PathBuf> = transcripts_below(&session.with_extension("").join("subagents"), 3).collect();
-    for id in ids.iter().filter(|id| !id.contains('/')) {
-        let name = format!("agent-{id}.jsonl");
-        if !found.iter().any(|path| path.ends_with(&name)) {
-            let places = [session.with_file_name("subagents").join(&name), session.with_file_name(&name)];
-            found.extend(places.into_iter().find(|path| fs::exists(path).unwrap_or(false)));
-        }
-    }
-    found
+    Ok(matches.pop().map(|session| session.path))
 }

@@ -4,11 +4,11 @@ use std::path::Path;
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
+use super::dialect::{assert_every_cut_pairs_up, outline};
 use super::read::Reader;
 use super::*;
 use crate::compare::{Diff, Matching};
 use crate::error::Result;
-use crate::fork::convert::tests::{assert_every_cut_pairs_up, outline};
 
 pub fn seeded(cases: u32) -> ProptestConfig {
     ProptestConfig {
@@ -19,7 +19,7 @@ pub fn seeded(cases: u32) -> ProptestConfig {
     }
 }
 
-fn try_parse(bytes: impl AsRef<[u8]>) -> Result<Transcript> {
+pub fn try_parse(bytes: impl AsRef<[u8]>) -> Result<Transcript> {
     let mut file = tempfile::tempfile().unwrap();
     file.write_all(bytes.as_ref()).unwrap();
     Reader::read(file, Path::new("sample")).map(Reader::finish)
@@ -30,18 +30,18 @@ pub fn parse(bytes: impl AsRef<[u8]>) -> Transcript {
 }
 
 /// Each call as `id@turn`, with `!` after a failure and `?` after one that has no result.
-fn calls(transcript: &Transcript, all: bool) -> String {
+pub fn calls(transcript: &Transcript, all: bool) -> String {
     let mark =
         |call: &Call| [("error", "!"), ("none", "?")].iter().find(|it| it.0 == call.outcome()).map_or("", |it| it.1);
     Vec::from_iter(transcript.decisions(all).iter().map(|it| format!("{}@{}{}", it.call.id, it.turn, mark(it.call))))
         .join(" ")
 }
 
-fn lines(records: impl IntoIterator<Item = Value>) -> String {
+pub fn lines(records: impl IntoIterator<Item = Value>) -> String {
     records.into_iter().map(|record| format!("{record}\n")).collect()
 }
 
-fn with(mut record: Value, key: &str, value: impl Into<Value>) -> Value {
+pub fn with(mut record: Value, key: &str, value: impl Into<Value>) -> Value {
     record[key] = value.into();
     record
 }
@@ -107,7 +107,7 @@ fn pi_events() -> impl Iterator<Item = Value> {
     })
 }
 
-fn samples() -> [(Format, String); 7] {
+fn samples() -> [(Format, String); 8] {
     let trace = pi_events().map(|event| json!({"ts": "", "kind": "pi", "piType": event["type"], "payload": event}));
     let atif = format!("{:#}", atif::export(&parse(pi_session(true)), "s"));
     [
@@ -118,6 +118,7 @@ fn samples() -> [(Format, String); 7] {
         (Format::HxTrace, lines(trace)),
         (Format::Atif, atif),
         (Format::Decisions, format!("{:#}", json!([{"id": "one", "name": "read", "input": {"path": "one"}}]))),
+        (Format::Codex, dialect::codex_sample()),
     ]
 }
 
@@ -204,6 +205,40 @@ fn a_file_in_no_format_names_the_formats() {
 }
 
 #[test]
+fn a_file_of_another_agent_is_refused_by_name() {
+    let call = json!([{"type": "tool_use", "id": "c", "name": "Read", "input": {}}]);
+    for (cause, records) in [
+        ("Copilot", vec![json!({"type": "session.start", "id": "1", "parentId": null, "data": {}})]),
+        ("OpenCode", vec![json!({"type": "step-start", "snapshot": "0"})]),
+        ("Qwen", vec![json!({"type": "user", "uuid": "1", "sessionId": "s", "message": {"parts": [{"text": "a"}]}})]),
+        ("Gemini", vec![json!({"sessionId": "s", "projectHash": "0", "messages": []})]),
+        ("Droid", vec![json!({"type": "message", "id": "1", "message": {"role": "assistant", "content": call}})]),
+        (
+            "Cursor",
+            vec![json!({"type": "user", "message": {"content": "a"}}), json!({"type": "tool_call", "tool_call": {}})],
+        ),
+        ("codex exec --json", vec![json!({"type": "thread.started", "thread_id": "1"})]),
+        ("holds no message", vec![json!({"type": "step", "sessionId": "s", "tool": "ls"})]),
+    ] {
+        let error = try_parse(lines(records)).unwrap_err();
+        assert!(error.message.contains(cause), "{cause}: {error}");
+    }
+}
+
+#[test]
+fn parallel_calls_that_share_an_id_each_get_their_own_result() {
+    let call = |path: &str| json!({"type": "toolCall", "id": "", "name": "read", "arguments": {"path": path}});
+    let mut events =
+        vec![json!({"type": "message_end", "message": {"role": "assistant", "content": [call("a"), call("b")]}})];
+    for text in ["A", "B"] {
+        events.push(json!({"type": "tool_execution_end", "toolCallId": "", "result": {"content": text}}));
+        events
+            .push(json!({"type": "message_end", "message": {"role": "toolResult", "toolCallId": "", "content": text}}));
+    }
+    assert_eq!(outline(&parse(lines(events)), 1)[2..], ["toolResult: A", "toolResult: B"]);
+}
+
+#[test]
 fn anchors_are_turns_or_ids() {
     let transcript = parse(claude());
     let turn = |text| {
@@ -229,6 +264,11 @@ fn anchors_are_turns_or_ids() {
 #[ignore = "needs HX_TEST_TRANSCRIPTS, a folder with an INDEX.tsv of files and their numbers of calls"]
 fn real_transcripts_are_read_whole_and_cut_at_every_turn() {
     let dir = std::path::PathBuf::from(std::env::var("HX_TEST_TRANSCRIPTS").unwrap());
+    check_real_transcripts(&dir);
+    check_real_transcripts(&dir.with_file_name("codex-transcripts"));
+}
+
+fn check_real_transcripts(dir: &Path) {
     let index = std::fs::read_to_string(dir.join("INDEX.tsv")).unwrap();
     assert!(index.lines().count() > 1);
     for row in index.lines().skip(1).map(|row| Vec::from_iter(row.split('\t'))) {
@@ -243,14 +283,30 @@ fn real_transcripts_are_read_whole_and_cut_at_every_turn() {
                 .is_empty()
         );
         assert_every_cut_pairs_up(&transcript);
+        if !transcript.entries.is_empty() && !row[0].contains("composite") {
+            (0..=transcript.last_turn()).step_by(7).for_each(|turn| _ = native_cut(&transcript, turn));
+        }
     }
+}
+
+/// The agent's own session at `turn`. Read again, it must hold the same calls with the same outcomes, and no more.
+pub fn native_cut(transcript: &Transcript, turn: u64) -> String {
+    let mut cut = Vec::new();
+    transcript.format.dialect().unwrap().write_cut(transcript, turn, &mut cut).unwrap();
+    let summary = |transcript: &Transcript, turn: u64| {
+        let decisions = transcript.decisions(false).into_iter().filter(|it| it.turn <= turn);
+        Vec::from_iter(decisions.map(|it| (it.turn, it.call.key, it.call.outcome())))
+    };
+    let again = parse(&cut);
+    assert_eq!((again.last_turn(), summary(&again, u64::MAX)), (turn, summary(transcript, turn)));
+    String::from_utf8(cut).unwrap()
 }
 
 proptest! {
     #![proptest_config(seeded(1500))]
 
     #[test]
-    fn no_mutation_breaks_a_reader(sample in 0..7_usize, edits in prop::collection::vec(any::<(prop::sample::Index, prop::sample::Index, u8)>(), 1..6)) {
+    fn no_mutation_breaks_a_reader(sample in 0..8_usize, edits in prop::collection::vec(any::<(prop::sample::Index, prop::sample::Index, u8)>(), 1..6)) {
         let mut bytes = samples()[sample].1.clone().into_bytes();
         for (at, from, byte) in edits {
             let (at, from) = (at.index(bytes.len()), from.index(bytes.len()));

@@ -54,7 +54,7 @@ fn response(place: &Place, step: &Object) -> Response {
         ["prompt_tokens", "completion_tokens", "cached_tokens"].map(|key| metrics.get(key).unwrap_or(0));
     Response {
         content: vec![place.field(step, "message")],
-        thinking: Some(place.field(step, "reasoning_content")),
+        thinking: vec![place.field(step, "reasoning_content")],
         usage: Usage::new(prompt.saturating_sub(cached), completion, cached, 0),
         cost_usd: metrics.get("cost_usd").unwrap_or(0.0),
         ..Response::default()

@@ -1,10 +1,12 @@
-//! Collects steps and the links between records, and then finds the main line of history.
+//! Collects steps and the links between records.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::Arc;
 
 use serde_json::Value;
 
+use super::chain::{Chain, Parent};
 use crate::transcript::blob::Place;
 use crate::transcript::{Blob, Call, CallResult, Format, Lane, Response, Session, Step, StepKind, Transcript};
 
@@ -17,44 +19,44 @@ pub fn hash(value: impl Hash) -> u64 {
     hasher.finish()
 }
 
-pub enum Parent<'a> {
-    Root,
-    Previous,
-    Id(&'a str),
-}
-
-enum Link {
-    Root,
-    Previous,
-    Node(usize),
-    /// Not seen yet: later in the file, or missing.
-    Unseen(u64),
-}
-
-/// A record in the chain of parents.
-struct Node {
-    link: Link,
-    step: Option<usize>,
-    entry: Option<Blob>,
-    is_subagent: bool,
-}
-
 #[derive(Default)]
 pub struct Builder {
     pub session: Session,
     pub steps: Vec<Step>,
-    nodes: Vec<Node>,
-    node_of_id: HashMap<u64, usize>,
+    pub chain: Chain,
+    /// The records now come from the file of a subagent.
+    pub in_subagent_file: bool,
+    folder: Option<Arc<str>>,
     /// The latest call with each id, as a step and a place in it. Some providers reuse ids.
     call_of_id: HashMap<u64, (usize, usize)>,
+    /// For an id that several calls of one response share, those that still wait for a result.
+    sharers: HashMap<u64, VecDeque<usize>>,
     call_count: usize,
+    unread: Vec<(usize, Box<str>)>,
     warnings: Vec<String>,
     more_warnings: usize,
 }
 
 impl Builder {
-    pub fn is_empty(&self) -> bool {
-        self.nodes.is_empty()
+    pub fn record_count(&self) -> usize {
+        self.chain.nodes.len()
+    }
+
+    pub fn has_calls(&self) -> bool {
+        self.call_count > 0
+    }
+
+    /// Sets the folder that the session is in from here on.
+    pub fn move_to(&mut self, folder: Option<&str>) {
+        if let Some(folder) = folder.filter(|folder| !folder.is_empty() && self.folder.as_deref() != Some(folder)) {
+            self.session.cwd.get_or_insert_with(|| folder.to_owned());
+            self.folder = Some(folder.into());
+        }
+    }
+
+    /// Names something that the model was shown here, and that no step holds.
+    pub fn note_unread(&mut self, what: &str) {
+        self.unread.push((self.steps.len().saturating_sub(1), what.into()));
     }
 
     pub fn warn(&mut self, warning: String) {
@@ -86,17 +88,10 @@ impl Builder {
         entry: Option<Blob>,
         is_subagent: bool,
     ) {
-        // A repeated id means its nearest earlier holder.
-        let link = match parent {
-            Parent::Root => Link::Root,
-            Parent::Previous => Link::Previous,
-            Parent::Id(id) => self.node_of_id.get(&hash(id)).map_or(Link::Unseen(hash(id)), |node| Link::Node(*node)),
-        };
-        if let Some(id) = id {
-            self.node_of_id.insert(hash(id), self.nodes.len());
-            step.into_iter().for_each(|step| self.add_id(step, id));
+        if let Some((step, id)) = step.zip(id) {
+            self.add_id(step, id);
         }
-        self.nodes.push(Node { link, step, entry, is_subagent });
+        self.chain.add(id, parent, step, entry, is_subagent);
     }
 
     pub fn add_id(&mut self, step: usize, id: &str) {
@@ -108,8 +103,8 @@ impl Builder {
 
     /// The first step at or after the record with this id, or at this place in the file.
     pub fn step_from(&self, id: Option<&str>, index: Option<usize>) -> Option<usize> {
-        let node = id.and_then(|id| self.node_of_id.get(&hash(id)).copied()).or(index)?;
-        self.nodes.get(node..)?.iter().find_map(|node| node.step)
+        let node = id.and_then(|id| self.chain.find(id)).or(index)?;
+        self.chain.nodes.get(node..)?.iter().find_map(|node| node.step)
     }
 
     pub fn response(&mut self, step: usize) -> Option<&mut Response> {
@@ -119,32 +114,73 @@ impl Builder {
         }
     }
 
-    /// A call that has no id gets one from its place.
-    pub fn add_call(&mut self, step: usize, id: Option<&str>, name: &str, place: &Place, input: Option<&str>) {
+    /// Returns the call's id. One that has none gets one from its place.
+    pub fn add_call(
+        &mut self,
+        step: usize,
+        id: Option<&str>,
+        name: &str,
+        place: &Place,
+        input: Option<&str>,
+    ) -> Box<str> {
+        let blob = input.map(|input| place.blob(input)).unwrap_or_default();
+        self.push_call(step, id, name, blob, input.unwrap_or("null"))
+    }
+
+    /// For an input that is JSON inside a string. If the model broke that JSON, the string is the input.
+    pub fn add_encoded_call(
+        &mut self,
+        step: usize,
+        id: Option<&str>,
+        name: &str,
+        place: &Place,
+        string: &str,
+    ) -> Box<str> {
+        let decoded = serde_json::from_str::<String>(string).ok();
+        match decoded.filter(|json| serde_json::from_str::<Value>(json).is_ok()) {
+            Some(json) => self.push_call(step, id, name, place.encoded_blob(string), &json),
+            None => self.add_call(step, id, name, place, Some(string)),
+        }
+    }
+
+    fn push_call(&mut self, step: usize, id: Option<&str>, name: &str, input: Blob, json: &str) -> Box<str> {
         let order = self.call_count;
         self.call_count += 1;
         let id: Box<str> = id.map_or_else(|| format!("call-{}", order + 1).into(), Into::into);
-        let (key, input) =
-            (call_key(name, input.unwrap_or("null")), input.map(|it| place.blob(it)).unwrap_or_default());
-        let id_hash = hash(&*id);
-        let Some(response) = self.response(step) else { return };
+        let (key, folder, id_hash) = (call_key(name, json), self.folder.clone(), hash(&*id));
+        let earlier = self.call(&id).filter(|(its_step, _)| *its_step == step).map(|(_, call)| call.result.is_none());
+        let Some(response) = self.response(step) else { return id };
         let index = response.calls.len();
         // Most responses have one call, and room for four would double the memory of a long transcript.
         response.calls.reserve_exact(usize::from(index == 0));
-        response.calls.push(Call { id, name: name.into(), input, key, order, result: None });
-        self.call_of_id.insert(id_hash, (step, index));
+        let (name, details) = (name.into(), Vec::new());
+        response.calls.push(Call { id: id.clone(), name, input, key, order, result: None, details, folder });
+        if earlier == Some(true) {
+            self.sharers.entry(id_hash).or_default().push_back(index);
+        } else {
+            self.sharers.remove(&id_hash);
+            self.call_of_id.insert(id_hash, (step, index));
+        }
+        id
     }
 
-    /// The call with this id, and its step.
+    /// The call that a result with this id would answer, and its step.
     pub fn call(&mut self, id: &str) -> Option<(usize, &mut Call)> {
         let (step, index) = *self.call_of_id.get(&hash(id))?;
         Some((step, &mut self.response(step)?.calls[index]))
     }
 
-    /// Returns the call's step. The first result wins.
+    pub fn is_shared(&self, id: &str) -> bool {
+        self.sharers.contains_key(&hash(id))
+    }
+
+    /// Returns the call's step. The first result wins, and calls that share an id are answered in order.
     pub fn add_result(&mut self, id: &str, result: CallResult) -> Option<usize> {
         let (step, call) = self.call(id)?;
         call.result.get_or_insert(result);
+        if let Some(next) = self.sharers.get_mut(&hash(id)).and_then(VecDeque::pop_front) {
+            self.call_of_id.insert(hash(id), (step, next));
+        }
         Some(step)
     }
 
@@ -152,10 +188,12 @@ impl Builder {
         let (mut main, mut entries) = (Vec::new(), Vec::new());
         let mut turn = self.session.first_turn;
         let mut is_placed = vec![false; self.steps.len()];
-        for node in self.path_to_leaf().into_iter().rev() {
-            let Node { step, entry, .. } = &mut self.nodes[node];
-            entries.extend(entry.take().map(|entry| (entry, *step)));
-            let Some(index) = step.filter(|index| !std::mem::replace(&mut is_placed[*index], true)) else { continue };
+        for node in self.chain.main_line(&self.steps) {
+            let node = &mut self.chain.nodes[node];
+            entries.extend(node.entry.take().map(|entry| (entry, node.step)));
+            let Some(index) = node.step.filter(|index| !std::mem::replace(&mut is_placed[*index], true)) else {
+                continue;
+            };
             let step = &mut self.steps[index];
             let has_failed = step.response().map(|response| response.has_failed);
             turn = turn.saturating_add((has_failed == Some(false)).into());
@@ -168,35 +206,12 @@ impl Builder {
             step.turn = turn;
         }
         self.warnings.extend((self.more_warnings > 0).then(|| format!("and {} more warnings", self.more_warnings)));
-        Transcript { format, session: self.session, steps: self.steps, main, entries, warnings: self.warnings }
-    }
-
-    /// Walks from the last message to the root. Where a parent is missing or closes a cycle, file order decides.
-    fn path_to_leaf(&self) -> Vec<usize> {
-        let is_message = |node: &Node| node.step.is_some() || node.entry.is_some();
-        // In a subagent's own file, the subagent is the main line.
-        let of_subagent = !self.nodes.iter().any(|node| is_message(node) && !node.is_subagent);
-        let mut is_closed: Vec<bool> = self.nodes.iter().map(|node| node.is_subagent != of_subagent).collect();
-        let mut next = self.nodes.iter().rposition(|node| is_message(node) && node.is_subagent == of_subagent);
-        let mut earliest = self.nodes.len();
-        let mut path = Vec::new();
-        while let Some(node) = next {
-            path.push(node);
-            is_closed[node] = true;
-            earliest = earliest.min(node);
-            let parent = match self.nodes[node].link {
-                Link::Root => break,
-                Link::Previous => None,
-                Link::Node(parent) => Some(parent),
-                Link::Unseen(id) => self.node_of_id.get(&id).copied(),
-            };
-            next = parent.filter(|parent| !is_closed[*parent]).or_else(|| (0..earliest).rfind(|it| !is_closed[*it]));
-        }
-        path
+        let Self { session, steps, unread, warnings, .. } = self;
+        Transcript { format, session, steps, main, entries, unread, warnings }
     }
 }
 
-fn call_key(name: &str, input: &str) -> u64 {
+pub fn call_key(name: &str, input: &str) -> u64 {
     fn absorb(value: &Value, hasher: &mut DefaultHasher) {
         std::mem::discriminant(value).hash(hasher);
         match value {

@@ -2,21 +2,23 @@
 
 mod atif;
 mod builder;
-mod claude;
+mod chain;
 mod decisions;
-mod pi;
+mod unsupported;
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use hx_contract::json::{self, Object};
 use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 
-use self::builder::Builder;
+pub use self::builder::{Builder, call_key, hash};
+pub use self::chain::Parent;
 use super::blob::Place;
+use super::dialect::{self, FORMATS, RecordReader};
 use super::{Format, Transcript};
 use crate::error::{Context, Error, Result};
 
@@ -24,16 +26,17 @@ use crate::error::{Context, Error, Result};
 const MAX_PIECE_BYTES: u64 = 1 << 30;
 /// A file that shows no known record in this many lines is refused.
 const MAX_UNKNOWN_LINES: usize = 2000;
-const FORMATS: &str = "hx reads its own trace.jsonl, pi sessions and event streams, Claude Code sessions, \
-    ATIF trajectories, and JSON lists of {id, name, input}";
+const CONVERT: &str = "convert it to an ATIF trajectory, which hx reads for any agent";
 
 #[derive(Default)]
 pub struct Reader {
     builder: Builder,
-    claude: claude::Reader,
-    pi: pi::Reader,
+    /// The reader of the dialect that the format belongs to.
+    records: Option<Box<dyn RecordReader>>,
     decisions: decisions::Reader,
     format: Option<Format>,
+    /// What the file turned out to be, and what to do about it.
+    refusal: Option<(String, &'static str)>,
 }
 
 impl Reader {
@@ -51,27 +54,43 @@ impl Reader {
         if !reader.read_document(&file).unreadable(path)? {
             reader.read_lines(&file, "").unreadable(path)?;
         }
+        if let Some((what, hint)) = reader.refusal {
+            return Err(Error::usage(format!("{} is {what}", path.display())).hint(hint));
+        }
         match reader.format {
+            Some(format) if reader.has_nothing_to_show() => {
+                Err(refuse(&format!("starts like a {}, and holds no message of one", format.name())))
+            }
             Some(_) => Ok(reader),
             None if start.contains(&0) => Err(refuse("is a binary file")),
             None => Err(refuse(&format!("is in no format that hx knows{}", json_fault(&file).unwrap_or_default()))),
         }
     }
 
-    /// The subagents that a Claude Code session names.
-    pub fn subagent_ids(&self) -> Option<&[String]> {
-        (self.format == Some(Format::ClaudeCode)).then_some(&self.claude.subagent_ids)
+    /// A trace, a header or a list can say that nothing happened. Any other file with no step was not understood.
+    fn has_nothing_to_show(&self) -> bool {
+        let Builder { steps, session, .. } = &self.builder;
+        let has_dialect = self.format.is_some_and(|format| format != Format::HxTrace && format.dialect().is_some());
+        has_dialect && steps.is_empty() && session.header.is_none()
+    }
+
+    pub fn subagent_files(&self, session: &Path) -> Vec<PathBuf> {
+        let dialect = self.format.and_then(Format::dialect);
+        dialect.map(|dialect| dialect.subagent_files(session, &self.builder.session.subagent_ids)).unwrap_or_default()
     }
 
     pub fn add_subagent(&mut self, path: &Path) {
-        self.claude.in_subagent_file = true;
+        self.builder.in_subagent_file = true;
         let label = format!("{}: ", path.file_name().unwrap_or_default().to_string_lossy());
         if let Err(error) = File::open(path).and_then(|file| self.read_lines(&Arc::new(file), &label)) {
             self.builder.warn(format!("{label}{error}"));
         }
     }
 
-    pub fn finish(self) -> Transcript {
+    pub fn finish(mut self) -> Transcript {
+        if self.builder.steps.is_empty() && !matches!(self.format, Some(Format::HxTrace | Format::Decisions)) {
+            self.builder.warn("the session holds no message".into());
+        }
         self.builder.finish(self.format.unwrap_or(Format::Decisions))
     }
 
@@ -110,16 +129,16 @@ impl Reader {
         for number in 1.. {
             bytes.clear();
             let length = (&mut input).take(MAX_PIECE_BYTES).read_until(b'\n', &mut bytes)?;
-            if length == 0 || (self.format.is_none() && (number > MAX_UNKNOWN_LINES || bytes.starts_with(&[0; 4]))) {
+            let is_hopeless = self.format.is_none() && (number > MAX_UNKNOWN_LINES || bytes.starts_with(&[0; 4]));
+            if length == 0 || is_hopeless || self.refusal.is_some() {
                 break;
             }
             let place = Place { file, offset, text: json::mend(&mut bytes) };
             offset += length as u64;
             // A torn record can hold a whole tool call, which looks like an item of a decision list.
-            let is_record = |record: &Object| match recognise(record) {
-                Some(Format::Decisions) => self.format == Some(Format::Decisions),
-                Some(Format::PiEvents) => self.format != Some(Format::HxTrace),
-                format => format.is_some(),
+            let is_record = |record: &Object| match self.format {
+                Some(_) => recognise(record) == self.format,
+                None => recognise(record).is_some_and(|format| format != Format::Decisions),
             };
             let found = json::records(place.text, is_record);
             if found.damaged {
@@ -136,19 +155,22 @@ impl Reader {
     }
 
     fn read_record(&mut self, place: &Place, json: &str, record: &Object) -> bool {
-        // pi's JSON mode prints a session header and then events.
-        if self.format.is_none() || (self.format == Some(Format::PiSession) && self.builder.is_empty()) {
+        // Once a call has been understood, the format is beyond doubt.
+        if !self.builder.has_calls() && self.refusal.is_none() {
+            self.refusal = refusal(record);
+        }
+        // An event stream can start with a session's header.
+        let has_only_a_header = self.builder.record_count() == 0 && self.builder.session.header.is_some();
+        if self.format.is_none() || has_only_a_header {
             self.format = recognise(record).or(self.format);
+            self.records = self.format.and_then(Format::dialect).map(|dialect| dialect.reader());
         }
         let builder = &mut self.builder;
-        match self.format {
-            Some(Format::HxTrace) => self.pi.read_trace_line(builder, place, record),
-            Some(Format::PiSession) => self.pi.read_entry(builder, place, json, record),
-            Some(Format::PiEvents) => self.pi.read_event(builder, place, record),
-            Some(Format::ClaudeCode) => self.claude.read(builder, place, json, record),
-            Some(Format::Atif) => atif::read(builder, place, record),
-            Some(Format::Decisions) => return self.decisions.read(builder, place, record),
-            None => return false,
+        match (self.format, &mut self.records) {
+            (Some(format), Some(records)) => records.read(format, builder, place, json, record),
+            (Some(Format::Atif), _) => atif::read(builder, place, record),
+            (Some(_), _) => return self.decisions.read(builder, place, record),
+            (None, _) => return false,
         }
         true
     }
@@ -177,18 +199,16 @@ fn opens_trajectory(line: &[u8]) -> bool {
 
 fn recognise(record: &Object) -> Option<Format> {
     let has = |key| record.has(key);
-    match record.text("type").as_deref() {
-        _ if has("payload") && (record.is("kind", "pi") || record.is("kind", "hx")) => Some(Format::HxTrace),
-        Some("session") if has("id") || has("cwd") => Some(Format::PiSession),
-        Some("message") if has("message") => Some(Format::PiSession),
-        Some(_) if has("id") && has("parentId") => Some(Format::PiSession),
-        Some(kind) if pi::is_event(kind) => Some(Format::PiEvents),
-        Some(_) if has("parentUuid") || has("sessionId") || has("leafUuid") || has("snapshot") => {
-            Some(Format::ClaudeCode)
-        }
-        Some("user" | "assistant") if has("message") => Some(Format::ClaudeCode),
-        _ if has("steps") && (has("schema_version") || has("agent")) => Some(Format::Atif),
-        _ if has("decisions") || (has("name") && has("input")) => Some(Format::Decisions),
-        _ => None,
+    match dialect::ALL.iter().find_map(|dialect| dialect.recognise(record)) {
+        None if has("steps") && (has("schema_version") || has("agent")) => Some(Format::Atif),
+        None if has("decisions") || (has("name") && has("input")) => Some(Format::Decisions),
+        format => format,
     }
+}
+
+fn refusal(record: &Object) -> Option<(String, &'static str)> {
+    if let Some((what, hint)) = dialect::ALL.iter().find_map(|dialect| dialect.refuse(record)) {
+        return Some((what.into(), hint));
+    }
+    unsupported::writer_of(record).map(|agent| (format!("a transcript of {agent}, which hx does not read"), CONVERT))
 }

@@ -6,8 +6,9 @@ use hx_contract::envelope::Usage;
 use hx_contract::fork::ADDED_ENTRY_KEY;
 use hx_contract::json::Object;
 
-use super::builder::{Builder, Parent, hash};
 use crate::transcript::blob::Place;
+use crate::transcript::dialect::{Format, RecordReader};
+use crate::transcript::read::{Builder, Parent, hash};
 use crate::transcript::{CallResult, Response, StepKind};
 
 /// The empty message that starts a fork. No model ever sees it.
@@ -24,8 +25,18 @@ pub struct Reader {
     last_response: Option<usize>,
 }
 
+impl RecordReader for Reader {
+    fn read(&mut self, format: Format, builder: &mut Builder, place: &Place, json: &str, record: &Object) {
+        match format {
+            Format::HxTrace => self.read_trace_line(builder, place, record),
+            Format::PiEvents => self.read_event(builder, place, record.text("type").as_deref(), record),
+            _ => self.read_entry(builder, place, json, record),
+        }
+    }
+}
+
 impl Reader {
-    pub fn read_trace_line(&mut self, builder: &mut Builder, place: &Place, line: &Object) {
+    fn read_trace_line(&mut self, builder: &mut Builder, place: &Place, line: &Object) {
         let says_nothing_new = |kind: &str| is_event(kind) && !matches!(kind, "message_end" | "tool_execution_end");
         if line.text("piType").is_some_and(|kind| says_nothing_new(&kind)) {
             return;
@@ -41,21 +52,19 @@ impl Reader {
                 }
             }
             Some(_) => {}
-            None => self.read_typed_event(builder, place, line.text("piType").as_deref(), &payload),
+            None => self.read_event(builder, place, line.text("piType").as_deref(), &payload),
         }
     }
 
-    pub fn read_event(&mut self, builder: &mut Builder, place: &Place, event: &Object) {
-        self.read_typed_event(builder, place, event.text("type").as_deref(), event);
-    }
-
-    fn read_typed_event(&mut self, builder: &mut Builder, place: &Place, kind: Option<&str>, event: &Object) {
+    fn read_event(&mut self, builder: &mut Builder, place: &Place, kind: Option<&str>, event: &Object) {
         let step = match kind {
             Some("message_end") => event.raw("message").and_then(|json| self.read_message(builder, place, json)),
             Some("tool_execution_end") => {
                 let content = place.field(&event.object("result").unwrap_or_default(), "content");
                 let result = CallResult { content, is_error: event.flag("isError") };
-                event.text("toolCallId").and_then(|id| builder.add_result(&id, result))
+                // The result comes again as a message, and only those are in the order of the calls.
+                let id = event.text("toolCallId").filter(|id| !builder.is_shared(id));
+                id.and_then(|id| builder.add_result(&id, result))
             }
             Some("entry_appended") => {
                 event.object("entry").and_then(|entry| self.step_of_entry(builder, place, &entry))
@@ -70,7 +79,7 @@ impl Reader {
         }
     }
 
-    pub fn read_entry(&mut self, builder: &mut Builder, place: &Place, json: &str, entry: &Object) {
+    fn read_entry(&mut self, builder: &mut Builder, place: &Place, json: &str, entry: &Object) {
         let id = entry.text("id");
         if entry.is("type", "session") {
             builder.session.header.get_or_insert_with(|| place.blob(json));
@@ -102,6 +111,10 @@ impl Reader {
             "custom_message" => custom(builder, place, entry),
             "branch_summary" => Some(user(builder, place, entry, "summary", true)),
             "compaction" => Some(compaction(builder, place, entry)),
+            "context_edit" => {
+                builder.note_unread("the changes that context_edit entries made");
+                None
+            }
             _ => None,
         }
     }

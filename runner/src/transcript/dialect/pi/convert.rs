@@ -1,17 +1,18 @@
 //! Builds a pi session from any transcript. The result keeps the rules that providers enforce: it starts
 //! with a user message, each call has one result right after its response, and no call id repeats.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::io::{self, Write};
 
 use serde_json::{Value, json};
 
-use super::tools;
-use crate::transcript::{Blob, Call, Format, Lane, Response, Step, StepKind, Transcript};
+use crate::transcript::{Blob, Call, Format, Response, StepKind, Transcript};
 
 const OPENING: &str = "The start of this conversation was not recorded. Go on with the task.";
 const NO_RESULT: &str = "No result was recorded for this call.";
 const SUMMARY_INTRO: &str = "The conversation so far was compacted into this summary:";
+/// Blocks that become calls, results or a summary, and the list of tools, which pi has its own of.
+const CARRIED_APART: [&str; 5] = ["tool_use", "tool_result", "message", "compaction", "additional_tools"];
 const TIMESTAMP: &str = "1970-01-01T00:00:00.000Z";
 
 pub fn write_session(transcript: &Transcript, turn: u64, cwd: &str, out: &mut dyn Write) -> io::Result<()> {
@@ -37,31 +38,35 @@ pub fn write_session(transcript: &Transcript, turn: u64, cwd: &str, out: &mut dy
     Ok(())
 }
 
-/// The steps that were in the model's context: the last summary, what it kept, and all that came after.
-fn context(transcript: &Transcript, turn: u64) -> Vec<&Step> {
-    let steps = transcript.main.iter().map(|index| (*index, &transcript.steps[*index]));
-    let steps: Vec<(usize, &Step)> = steps.filter(|(_, step)| step.lane == Lane::Main && step.turn <= turn).collect();
-    let compaction = steps.iter().enumerate().rev().find_map(|(at, (_, step))| match step.kind {
-        StepKind::Compaction { kept_from, .. } => Some((at, kept_from)),
-        _ => None,
-    });
-    let (summary, start) = match compaction {
-        Some((at, kept_from)) => (
-            Some(steps[at].1),
-            steps[..at].iter().position(|(index, _)| kept_from.is_some_and(|kept| *index >= kept)).unwrap_or(at),
-        ),
-        None => (None, 0),
-    };
-    let rest =
-        steps[start..].iter().map(|(_, step)| *step).filter(|step| !matches!(step.kind, StepKind::Compaction { .. }));
-    summary.into_iter().chain(rest).collect()
+/// What the model had in its context at the anchor, and a converted session lacks.
+pub fn lost_in_conversion(transcript: &Transcript, turn: u64) -> BTreeSet<String> {
+    let context = transcript.context_at(turn);
+    let places: HashSet<usize> = context.iter().map(|(index, _)| *index).collect();
+    let unread = transcript.unread.iter().filter(|(step, _)| places.contains(step));
+    let mut lost: BTreeSet<String> = unread.map(|(_, what)| what.to_string()).collect();
+    for (_, step) in context {
+        let contents: Vec<&Blob> = match &step.kind {
+            StepKind::User { content, .. } | StepKind::Compaction { summary: content, .. } => vec![content],
+            StepKind::Response(response) => {
+                lost.extend(response.thinking.iter().any(|it| !it.value().is_null()).then(|| "thinking blocks".into()));
+                let results = response.calls.iter().filter_map(|call| Some(&call.result.as_ref()?.content));
+                response.content.iter().filter(|_| response.native.is_none()).chain(results).collect()
+            }
+        };
+        for content in contents.into_iter().map(Blob::value) {
+            let dropped = content.as_array().into_iter().flatten().filter(|block| convert_block(block).is_none());
+            let kinds = dropped.filter(|block| !block["text"].is_string()).filter_map(|block| block["type"].as_str());
+            lost.extend(kinds.filter(|kind| !CARRIED_APART.contains(kind)).map(|kind| format!("{kind} blocks")));
+        }
+    }
+    lost
 }
 
 fn history(transcript: &Transcript, turn: u64) -> Vec<Value> {
     let user = |content: Vec<Value>| json!({"role": "user", "content": content, "timestamp": 0});
     let (mut messages, mut call_ids) = (Vec::new(), HashSet::new());
     let mut is_compacted = false;
-    for step in context(transcript, turn) {
+    for (_, step) in transcript.context_at(turn) {
         match &step.kind {
             StepKind::User { content, .. } => {
                 messages.extend(Some(blocks(content)).filter(|it| !it.is_empty()).map(user))
@@ -85,19 +90,27 @@ fn text_block(text: &str) -> Value {
     json!({"type": "text", "text": text})
 }
 
-/// Text and images, from pi's blocks or Anthropic's. Providers refuse an empty text block.
+/// Text and images, from pi's blocks, Anthropic's or OpenAI's.
 fn blocks(content: &Blob) -> Vec<Value> {
     let Value::Array(items) = content.value() else {
         return Vec::from_iter(Some(content.text()).filter(|text| !text.trim().is_empty()).as_deref().map(text_block));
     };
-    let convert = |block: &Value| match (block["type"].as_str(), &block["source"]) {
+    items.iter().filter_map(convert_block).collect()
+}
+
+/// Providers refuse an empty text block.
+fn convert_block(block: &Value) -> Option<Value> {
+    match (block["type"].as_str(), &block["source"]) {
         (Some("image"), source) if source["data"].is_string() => {
             Some(json!({"type": "image", "data": source["data"], "mimeType": source["media_type"]}))
         }
         (Some("image"), _) => block["data"].is_string().then(|| block.clone()),
+        (Some("input_image"), _) => {
+            let (mime_type, data) = block["image_url"].as_str()?.strip_prefix("data:")?.split_once(";base64,")?;
+            Some(json!({"type": "image", "data": data, "mimeType": mime_type}))
+        }
         _ => block["text"].as_str().filter(|text| !text.trim().is_empty()).map(text_block),
-    };
-    items.iter().filter_map(convert).collect()
+    }
 }
 
 fn turn_messages(
@@ -115,7 +128,7 @@ fn turn_messages(
                 suffix += 1;
                 id = format!("{}_{suffix}", call.id);
             }
-            let mapped = (format == Format::ClaudeCode).then(|| tools::to_pi(&call.name, &call.arguments())).flatten();
+            let mapped = format.dialect().and_then(|dialect| dialect.as_basic_tool(call));
             let (name, arguments) = mapped.unwrap_or_else(|| (&call.name, call.arguments()));
             (id, name, arguments, call)
         })

@@ -1,9 +1,23 @@
-//! Claude Code's common tools in pi's terms, so that a converted history shows the tools that the model has.
+//! Claude Code's tools in the terms that agents share.
 
 use serde_json::{Value, json};
 
-/// `None` for a tool that pi has no match for. Such a call stays in the history as it was.
-pub fn to_pi(name: &str, input: &Value) -> Option<(&'static str, Value)> {
+use crate::transcript::Action;
+
+/// For the tools that no other agent has.
+pub fn action(name: &str, input: &Value) -> Option<Action> {
+    let field = |key: &str| input[key].as_str().map(str::to_owned);
+    match name {
+        "MultiEdit" => field("file_path").map(Action::Edit),
+        "NotebookEdit" => field("notebook_path").map(Action::Edit),
+        "NotebookRead" => field("notebook_path").map(Action::Read),
+        "Skill" => field("skill").map(|skill| Action::Use(format!("skill {skill}"))),
+        _ => None,
+    }
+}
+
+/// So that a converted history shows the tools that the model has. Any other call stays in it as it was.
+pub fn as_basic(name: &str, input: &Value) -> Option<(&'static str, Value)> {
     let edit = |edit: &Value| json!({"oldText": edit["old_string"], "newText": edit["new_string"]});
     let path = &input["file_path"];
     let (name, mut arguments) = match name {

@@ -1,0 +1,86 @@
+//! Codex.
+
+mod read;
+mod script;
+#[cfg(test)]
+pub mod tests;
+mod tools;
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use hx_contract::json::Object;
+use serde_json::Value;
+
+use super::{Dialect, Format, RecordReader, SessionFile, folder_in, sessions_below};
+use crate::home::home_relative;
+use crate::transcript::{Action, Blob, Call, Transcript};
+
+const LINE_TYPES: [&str; 5] = ["session_meta", "response_item", "event_msg", "turn_context", "compacted"];
+const ID_LENGTH: usize = uuid::fmt::Hyphenated::LENGTH;
+
+pub struct Codex;
+
+fn config_dir() -> PathBuf {
+    folder_in("CODEX_HOME", || home_relative("~/.codex"))
+}
+
+impl Dialect for Codex {
+    fn exported_name(&self) -> &'static str {
+        "codex"
+    }
+
+    fn recognise(&self, record: &Object) -> Option<Format> {
+        (record.has("payload") && LINE_TYPES.contains(&&*record.text("type")?)).then_some(Format::Codex)
+    }
+
+    fn refuse(&self, record: &Object) -> Option<(&'static str, &'static str)> {
+        record.is("type", "thread.started").then_some((
+            "the output of `codex exec --json`, which lacks the model's calls",
+            "give the thread_id on its first line instead, which names the rollout",
+        ))
+    }
+
+    fn reader(&self) -> Box<dyn RecordReader> {
+        Box::<read::Reader>::default()
+    }
+
+    fn actions(&self, call: &Call, input: &Value) -> Option<Vec<Action>> {
+        tools::actions(call, input)
+    }
+
+    fn as_basic_tool(&self, call: &Call) -> Option<(&'static str, Value)> {
+        tools::as_basic(call)
+    }
+
+    fn sessions(&self) -> Vec<SessionFile> {
+        let in_folder = |name| {
+            sessions_below(&config_dir().join(name), 4, |file| {
+                file.strip_prefix("rollout-").and_then(|rest| rest.get(rest.len().checked_sub(ID_LENGTH)?..))
+            })
+        };
+        ["sessions", "archived_sessions"].into_iter().flat_map(in_folder).collect()
+    }
+
+    fn write_cut(&self, transcript: &Transcript, turn: u64, out: &mut dyn Write) -> io::Result<()> {
+        let mut lines: Vec<Value> = transcript.entries_until(turn).map(Blob::value).collect();
+        // The turns that were taken back are already gone.
+        lines.retain(|line| line.is_object() && line["payload"]["type"] != "thread_rolled_back");
+        while lines.pop_if(|line| announces_a_response(line)).is_some() {}
+        for (ordinal, mut line) in lines.into_iter().enumerate() {
+            if let Some(number) = line.get_mut("ordinal") {
+                *number = ordinal.into();
+            }
+            writeln!(out, "{line}")?;
+        }
+        Ok(())
+    }
+}
+
+/// What the model says is shown to the user before it is stored, so such a line tells the next turn.
+fn announces_a_response(line: &Value) -> bool {
+    let event = &line["payload"];
+    let kind = event["item"]["type"].as_str().or(event["type"].as_str()).unwrap_or_default();
+    line["type"] == "event_msg"
+        && (kind.starts_with("agent_") || matches!(kind, "AgentMessage" | "Reasoning" | "Plan" | "WebSearch"))
+}

@@ -1,0 +1,131 @@
+//! The list of agents. Each has a dialect, in a folder of its own, that finds, reads, cuts and classifies its
+//! transcripts. The rest of hx works on the one model of a transcript, and names no agent.
+
+mod claude;
+mod codex;
+mod pi;
+
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use hx_contract::json::Object;
+use ignore::WalkBuilder;
+use serde::Serialize;
+use serde_json::Value;
+
+#[cfg(test)]
+pub use self::codex::tests::sample as codex_sample;
+#[cfg(test)]
+pub use self::pi::convert::tests::{assert_every_cut_pairs_up, outline};
+pub use self::pi::convert::{lost_in_conversion, write_session as write_converted};
+use super::blob::Place;
+use super::read::Builder;
+use super::{Action, Call, Transcript};
+
+pub const ALL: [&dyn Dialect; 3] = [&pi::Pi, &codex::Codex, &claude::Claude];
+pub const FORMATS: &str = "hx reads its own trace.jsonl, pi sessions and event streams, Claude Code sessions, \
+    Codex rollouts, ATIF trajectories, and JSON lists of {id, name, input}";
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Format {
+    HxTrace,
+    PiSession,
+    PiEvents,
+    ClaudeCode,
+    Codex,
+    Atif,
+    Decisions,
+}
+
+impl Format {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::HxTrace => "hx trace",
+            Self::PiSession => "pi session",
+            Self::PiEvents => "pi event stream",
+            Self::ClaudeCode => "Claude Code session",
+            Self::Codex => "Codex rollout",
+            Self::Atif => "ATIF trajectory",
+            Self::Decisions => "decision list",
+        }
+    }
+
+    /// `None` for a format that any agent may be behind.
+    pub fn dialect(self) -> Option<&'static dyn Dialect> {
+        match self {
+            Self::HxTrace | Self::PiSession | Self::PiEvents => Some(&pi::Pi),
+            Self::ClaudeCode => Some(&claude::Claude),
+            Self::Codex => Some(&codex::Codex),
+            Self::Atif | Self::Decisions => None,
+        }
+    }
+
+    pub fn is_pi(self) -> bool {
+        matches!(self, Self::HxTrace | Self::PiSession | Self::PiEvents)
+    }
+}
+
+pub trait Dialect {
+    /// The agent's name in an ATIF trajectory.
+    fn exported_name(&self) -> &'static str;
+
+    /// The format of a record that only this agent writes.
+    fn recognise(&self, record: &Object) -> Option<Format>;
+
+    /// Names a file of this agent that lacks what hx needs, and says what to give instead.
+    fn refuse(&self, _record: &Object) -> Option<(&'static str, &'static str)> {
+        None
+    }
+
+    fn reader(&self) -> Box<dyn RecordReader>;
+
+    /// What a call of one of the agent's own tools does. `None` leaves it to the names that agents share.
+    fn actions(&self, _call: &Call, _input: &Value) -> Option<Vec<Action>> {
+        None
+    }
+
+    /// The call in terms of the basic tools (read, write, edit, bash, grep, find and ls), if one of them matches.
+    fn as_basic_tool(&self, _call: &Call) -> Option<(&'static str, Value)> {
+        None
+    }
+
+    /// The sessions on this machine.
+    fn sessions(&self) -> Vec<SessionFile>;
+
+    /// The files of the subagents that a session started.
+    fn subagent_files(&self, _session: &Path, _ids: &[String]) -> Vec<PathBuf> {
+        Vec::new()
+    }
+
+    /// Writes the agent's own session as it was just before response `turn + 1`.
+    fn write_cut(&self, transcript: &Transcript, turn: u64, out: &mut dyn Write) -> io::Result<()>;
+}
+
+/// Takes a file's records in order.
+pub trait RecordReader {
+    fn read(&mut self, format: Format, builder: &mut Builder, place: &Place, json: &str, record: &Object);
+}
+
+pub struct SessionFile {
+    pub id: String,
+    pub path: PathBuf,
+}
+
+/// The folder that a variable names, or the default.
+fn folder_in(variable: &str, default: impl FnOnce() -> PathBuf) -> PathBuf {
+    let named = std::env::var(variable).ok().filter(|dir| !dir.trim().is_empty());
+    named.map_or_else(default, |dir| crate::home::home_relative(&dir))
+}
+
+fn transcripts_below(dir: &Path, depth: usize) -> impl Iterator<Item = PathBuf> + use<> {
+    let walk =
+        WalkBuilder::new(dir).standard_filters(false).max_depth(Some(depth)).sort_by_file_path(Path::cmp).build();
+    walk.flatten().map(ignore::DirEntry::into_path).filter(|path| path.extension().is_some_and(|it| it == "jsonl"))
+}
+
+/// The sessions below `dir`, each with the id that `id_in` finds in its file's name.
+fn sessions_below(dir: &Path, depth: usize, id_in: fn(&str) -> Option<&str>) -> Vec<SessionFile> {
+    let named = |path: PathBuf| Some(SessionFile { id: id_in(path.file_stem()?.to_str()?)?.to_owned(), path });
+    transcripts_below(dir, depth).filter_map(named).collect()
+}
