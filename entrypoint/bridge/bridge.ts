@@ -1,17 +1,12 @@
 // The pi extension. It forwards pi's hooks to the entrypoint and does what the answers say.
-import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
-
-const RESUME_MARKER = "hx-resume";
+import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
+import { forwardModelCalls } from "./model-calls";
+import { registerResume } from "./resume";
+import { ask } from "./rpc";
 
 interface TurnAnswer {
   stop: boolean;
   message: string | null;
-}
-
-/** A dialog holds pi until the RPC client answers, which makes it a synchronous call. */
-async function ask<Answer>(ctx: ExtensionContext, hook: string, payload: unknown): Promise<Answer> {
-  const answer = await ctx.ui.input(`hx:${hook}`, JSON.stringify(payload));
-  return JSON.parse(answer ?? "null") as Answer;
 }
 
 function registerLoopFinish(pi: ExtensionAPI): void {
@@ -55,10 +50,6 @@ function registerLoopFinish(pi: ExtensionAPI): void {
 function forwardHooks(pi: ExtensionAPI): void {
   let stopped = false;
 
-  pi.on("before_provider_request", (event, ctx) => {
-    ctx.ui.notify(`hx:request:${JSON.stringify(event.payload)}`);
-  });
-
   pi.on("tool_result", async ({ content, details, structuredContent }, ctx) => {
     const result = { content, details, structuredContent };
     return (await ask<typeof result | null>(ctx, "tool_result", result)) ?? undefined;
@@ -86,45 +77,9 @@ function forwardHooks(pi: ExtensionAPI): void {
   pi.on("turn_start", () => (stopped ? new Promise<void>(() => {}) : undefined));
 }
 
-/** The sections of the system prompt that the session ends with. */
-function recordedSections(ctx: ExtensionContext): Record<string, string | null> {
-  const sections: Record<string, string | null> = {};
-  for (const entry of ctx.sessionManager.getBranch()) {
-    if (entry.type === "message" && entry.message.role === "system") Object.assign(sections, entry.message.sections);
-  }
-  return sections;
-}
-
-/** pi rebuilds the prompt from files that the agent may have edited before the anchor. */
-function keepRecordedPrompt(pi: ExtensionAPI): void {
-  pi.on("before_agent_start", ({ systemPromptOptions: options }, ctx) => {
-    const recorded = recordedSections(ctx);
-    options.contextFiles = [];
-    options.skills = [];
-    for (const name of ["addendum", "project_context", "skills"]) {
-      const section = recorded[name];
-      if (section) options.sections[name] = section.slice(`<${name}>\n`.length, -`\n</${name}>`.length);
-    }
-  });
-}
-
-/** pi starts a turn only for a new message, so one is sent and then kept out of every request. */
-function registerResume(pi: ExtensionAPI): void {
-  pi.registerCommand(RESUME_MARKER, {
-    description: "Go on from the end of the session",
-    handler: (args) => {
-      if (args === "keep-prompt") keepRecordedPrompt(pi);
-      pi.on("context_with_system", ({ messages }) => ({
-        messages: messages.filter((message) => message.role !== "custom" || message.customType !== RESUME_MARKER),
-      }));
-      pi.sendMessage({ customType: RESUME_MARKER, content: "", display: false }, { triggerTurn: true });
-      return Promise.resolve();
-    },
-  });
-}
-
 export default function bridge(pi: ExtensionAPI): void {
   registerLoopFinish(pi);
   forwardHooks(pi);
+  forwardModelCalls(pi);
   registerResume(pi);
 }

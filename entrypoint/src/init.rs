@@ -3,7 +3,7 @@
 use std::process::Command;
 use std::time::Duration;
 
-use hx_contract::envelope::StopReason;
+use hx_contract::envelope::{EndedBy, StopReason};
 use hx_contract::fork::Check;
 use hx_contract::vars::{self, Vars};
 use nix::sys::signal::{Signal, kill};
@@ -13,37 +13,51 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::{Instant, sleep_until};
 
 use crate::output::{self, ResultFile};
-use crate::processes::{self, Cancellation, OomCounter};
-use crate::{SUPERVISE, Stop};
+use crate::processes::{self, OomCounter};
+use crate::{SUPERVISE, Stop, postmortem};
 
 /// How long the supervisor may take to obey a signal. A result is promised within five seconds.
 const CANCEL_GRACE: Duration = Duration::from_millis(4500);
+
+/// What happened to the supervisor.
+#[derive(Default)]
+struct Fate {
+    was_killed: bool,
+    was_cancelled_from_outside: bool,
+}
 
 pub async fn run(mut vars: Vars) -> u8 {
     // Under `--init` or a shared PID namespace this is not PID 1, and orphans must still come here.
     let _ = nix::sys::prctl::set_child_subreaper(true);
     let run_id = vars.string(vars::RUN_ID).unwrap_or_else(|| uuid::Uuid::now_v7().to_string());
     vars.set(vars::RUN_ID, &run_id);
-    let result = ResultFile::new(&vars);
+    let (mut result, dir) = (ResultFile::new(&vars), output::dir(&vars));
 
-    let mut was_killed = false;
-    let stop = match watch_supervisor(&run_id, &mut was_killed).await {
-        Ok(code) => return code,
+    let mut fate = Fate::default();
+    let stop = match watch_supervisor(&run_id, &mut fate).await {
+        Ok(code) => {
+            if code == StopReason::Cancelled.exit_code() && !fate.was_cancelled_from_outside {
+                postmortem::blame_agent_for_signal(&dir);
+            }
+            return code;
+        }
         Err(stop) => stop,
     };
     processes::end_descendants(Pid::this(), Duration::ZERO).await;
+    let has_acted = postmortem::add_trace(&dir, &mut result.envelope);
+    result.envelope.data.ended_by = (has_acted && !fate.was_cancelled_from_outside).then_some(EndedBy::Agent);
     // The agent can kill the supervisor, and must gain nothing by it.
-    let is_checked = vars.text(vars::CHECK).is_some() && was_killed && stop.reason != StopReason::Cancelled;
+    let is_checked = vars.text(vars::CHECK).is_some() && fate.was_killed && stop.reason != StopReason::Cancelled;
     let check = is_checked.then(|| Check::unfinished(format!("it was not run, since {}", stop.msg)));
-    let _ = crate::supervisor::check::write(&output::dir(&vars), check.as_ref());
+    let _ = crate::supervisor::check::write(&dir, check.as_ref());
     let code = result.close(&stop);
     output::print_closing_line(&run_id, code, stop.reason, &stop.msg);
     code
 }
 
 /// The supervisor's exit code, or why it has none.
-async fn watch_supervisor(run_id: &str, was_killed: &mut bool) -> Result<u8, Stop> {
-    let mut cancellation = Cancellation::listen()?;
+async fn watch_supervisor(run_id: &str, fate: &mut Fate) -> Result<u8, Stop> {
+    let mut signals = processes::signals_with_origin().map_err(Stop::while_doing("listen for signals"))?;
     let mut child_changed = signal(SignalKind::child()).map_err(Stop::while_doing("listen for signals"))?;
     let oom = OomCounter::now();
     let spawned =
@@ -54,16 +68,17 @@ async fn watch_supervisor(run_id: &str, was_killed: &mut bool) -> Result<u8, Sto
     loop {
         let give_up_at = cancelled.as_ref().map(|(_, at)| *at);
         tokio::select! {
-            (signal, stop) = cancellation.next() => {
+            Some((signal, is_from_inside)) = signals.recv() => {
                 let _ = kill(supervisor, signal);
-                cancelled.get_or_insert((stop, Instant::now() + CANCEL_GRACE));
+                fate.was_cancelled_from_outside |= !is_from_inside;
+                cancelled.get_or_insert((processes::cancelled_by(signal), Instant::now() + CANCEL_GRACE));
             }
             () = sleep_until(give_up_at.unwrap_or_else(Instant::now)), if give_up_at.is_some() => break,
             _ = child_changed.recv() => match reap(supervisor) {
                 // 101 is a panic, and no exit code of the contract.
                 Some(WaitStatus::Exited(_, code)) if code != 101 => return Ok(code as u8),
                 Some(status) => {
-                    *was_killed = matches!(status, WaitStatus::Signaled(..));
+                    fate.was_killed = matches!(status, WaitStatus::Signaled(..));
                     break;
                 }
                 None => {}

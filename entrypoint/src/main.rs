@@ -7,6 +7,7 @@ mod agent;
 mod init;
 mod judge;
 mod output;
+mod postmortem;
 mod processes;
 mod setup;
 mod shell;
@@ -54,6 +55,8 @@ fn main() -> ExitCode {
     let vars: Vars = std::env::vars_os().map(|(name, value)| (lossy(name), lossy(value))).collect();
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().expect("a runtime starts");
     let code = if std::env::args_os().nth(1).is_some_and(|arg| arg == SUPERVISE) {
+        // PID 1 has blocked them, and a child inherits that.
+        let _ = processes::cancelling_signals().thread_unblock();
         runtime.block_on(supervisor::supervise(vars))
     } else {
         runtime.block_on(init::run(vars))

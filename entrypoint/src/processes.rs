@@ -5,9 +5,11 @@ use std::fs;
 use std::time::{Duration, Instant};
 
 use hx_contract::envelope::StopReason;
-use nix::sys::signal::{Signal, kill};
+use nix::sys::signal::{SigSet, Signal, kill};
+use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::unistd::Pid;
 use tokio::signal::unix::{self, SignalKind};
+use tokio::sync::mpsc;
 
 use crate::Stop;
 
@@ -25,13 +27,37 @@ impl Cancellation {
         Ok(Self { terminate: listen(SignalKind::terminate())?, interrupt: listen(SignalKind::interrupt())? })
     }
 
-    pub async fn next(&mut self) -> (Signal, Stop) {
+    pub async fn next(&mut self) -> Stop {
         let signal = tokio::select! {
             _ = self.terminate.recv() => Signal::SIGTERM,
             _ = self.interrupt.recv() => Signal::SIGINT,
         };
-        (signal, Stop::new(StopReason::Cancelled, format!("cancelled by {signal}")))
+        cancelled_by(signal)
     }
+}
+
+pub fn cancelling_signals() -> SigSet {
+    SigSet::from_iter([Signal::SIGTERM, Signal::SIGINT])
+}
+
+pub fn cancelled_by(signal: Signal) -> Stop {
+    Stop::new(StopReason::Cancelled, format!("cancelled by {signal}"))
+}
+
+/// The same signals for PID 1, each with whether it is known to come from inside the container.
+pub fn signals_with_origin() -> std::io::Result<mpsc::UnboundedReceiver<(Signal, bool)>> {
+    cancelling_signals().thread_block()?;
+    let pending = SignalFd::with_flags(&cancelling_signals(), SfdFlags::SFD_CLOEXEC)?;
+    let (sender, receiver) = mpsc::unbounded_channel();
+    std::thread::Builder::new().spawn(move || {
+        while let Ok(Some(info)) = pending.read_signal() {
+            // A sender outside our PID namespace has no id in it.
+            let is_inside = Pid::this().as_raw() == 1 && info.ssi_pid != 0;
+            let signal = Signal::try_from(info.ssi_signo.cast_signed()).unwrap_or(Signal::SIGTERM);
+            let _ = sender.send((signal, is_inside));
+        }
+    })?;
+    Ok(receiver)
 }
 
 /// Ends every process below `root` but this one: politely for `grace`, then by force.

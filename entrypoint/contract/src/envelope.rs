@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::trace::Event;
 use crate::vars::{self, Vars};
 
 /// The result of a run. Until the run ends it is a scaffold, whose `err` is null.
@@ -34,7 +35,11 @@ pub struct RunData {
     pub execution_location: String,
     pub skills: Skills,
     pub usage: Usage,
+    /// The server reported no usage for some response, so `usage` and `costUsd` rest on an estimate.
+    pub usage_is_estimated: bool,
     pub stop_reason: Option<StopReason>,
+    /// Whose doing it was, if the run ended abnormally. Null if it did not, or if it was neither's.
+    pub ended_by: Option<EndedBy>,
     /// Rounds counted against the limit. A replay sample starts with those used before its anchor.
     pub rounds: u64,
     /// Null when the model has no known price.
@@ -125,6 +130,8 @@ pub enum StopReason {
     MaxRounds,
     Repeats,
     Budget,
+    Refused,
+    ContextOverflow,
     Timeout,
     Cancelled,
     BadInput,
@@ -134,11 +141,22 @@ pub enum StopReason {
     Oom,
 }
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+#[serde(rename_all = "lowercase")]
+pub enum EndedBy {
+    /// The provider failed, or cost the run much of its time. Another attempt may go better.
+    Provider,
+    /// The agent refused, ran out of time, memory or context, or killed what runs it. That is an outcome.
+    Agent,
+}
+
 impl StopReason {
     pub fn exit_code(self) -> u8 {
         match self {
             Self::Done | Self::Unreported | Self::DryRun => 0,
             Self::Blocked | Self::VerifyFailed | Self::MaxRounds | Self::Repeats | Self::Budget => 1,
+            Self::Refused | Self::ContextOverflow => 1,
             Self::Timeout => 3,
             Self::Cancelled => 4,
             Self::BadInput | Self::SkillMissing | Self::SystemError => 10,
@@ -172,6 +190,17 @@ impl Envelope {
             ..RunData::default()
         };
         Self { err: None, msg: None, data }
+    }
+
+    /// Takes over what the trace tells of a run that left no result of its own.
+    pub fn add_traced(&mut self, event: Event) {
+        let data = &mut self.data;
+        match event {
+            Event::AgentReady { model, skills, .. } => (data.model, data.skills) = (model, skills),
+            Event::Spent { usage, cost_usd } => (data.usage, data.cost_usd) = (usage, cost_usd),
+            Event::Round { progress, .. } => data.rounds = progress.rounds,
+            _ => {}
+        }
     }
 
     /// The one way to end a result, so that `err`, `stopReason` and `status` cannot disagree.

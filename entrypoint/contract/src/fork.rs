@@ -34,6 +34,8 @@ pub struct Fork {
     pub request_hash: Option<String>,
     /// Keep the session's system prompt, though the files that it was built from may have changed since.
     pub keep_prompt: bool,
+    /// Leave out the thinking from before the anchor, which a provider ties to its model and system prompt.
+    pub drop_thinking: bool,
     /// A user message that every sample gets last.
     pub message: Option<String>,
     /// A workspace that already holds the checkpoint's files is used as it is.

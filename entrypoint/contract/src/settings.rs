@@ -26,6 +26,9 @@ pub struct Settings {
     pub version: u32,
     pub agent: Agent,
     pub model: Option<String>,
+    /// The name that the server gave the model, where that is the server's to choose.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub answering_model: Option<String>,
     /// The model was reached through `HX_MODEL_BASE_URL`, which a replay must be given again.
     pub custom_endpoint: bool,
     pub tools: Option<Vec<String>>,
@@ -55,6 +58,7 @@ impl Default for Settings {
             version: FORMAT_VERSION,
             agent: Agent::default(),
             model: None,
+            answering_model: None,
             custom_endpoint: false,
             tools: None,
             skills: Vec::new(),
@@ -109,10 +113,12 @@ impl Settings {
         let max_cost_usd = vars.parse(vars::MAX_COST_USD, "an amount above 0, such as 2.50", |text| {
             text.parse().ok().filter(|cost: &f64| cost.is_finite() && *cost > 0.0)
         })?;
+        let is_same_model = vars.text(vars::MODEL).is_none_or(|model| Some(model) == self.model.as_deref());
         Ok(Self {
             version: FORMAT_VERSION,
             agent: vars.parse(vars::AGENT, &Agent::choices(), |name| name.parse().ok())?.unwrap_or(self.agent),
             model: vars.string(vars::MODEL).or(self.model),
+            answering_model: self.answering_model.filter(|_| is_same_model),
             custom_endpoint: vars.text(vars::MODEL_BASE_URL).is_some(),
             tools: vars.list(vars::TOOLS).or(self.tools),
             skills: vars.list(vars::SKILLS).unwrap_or(self.skills),

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::envelope::{Skills, StopReason};
+use crate::envelope::{Skills, StopReason, Usage};
 use crate::fork::Progress;
 
 /// Starts the warning that checkpoints or `changes.patch` hold a secret.
@@ -42,13 +42,22 @@ pub enum Event {
     SkillInstallFailed { spec: String, detail: String },
     /// pi has loaded, and the first request comes next.
     AgentReady { model: Option<String>, skills: Skills, max_rounds: u64, timeout_sec: u64 },
-    /// A request goes out after `turn` turns. In a fork, `baseHash` leaves out what the fork added.
+    /// A request goes out after `turn` turns. In a fork, `baseHash` leaves out what the fork added. With
+    /// `dropThinking` it covers the conversation alone, whatever the model and the system prompt.
     Request {
         turn: u64,
         hash: String,
         #[serde(skip_serializing_if = "Option::is_none")]
         base_hash: Option<String>,
     },
+    /// The run's first response has begun, so the provider's prompt cache holds the request.
+    Responding { turn: u64 },
+    /// A request failed, and goes out again after `waitSec`. `throttled` is a rate limit or an overloaded provider.
+    ProviderRetry { throttled: bool, wait_sec: f64, detail: String },
+    /// This run's own totals so far, after each response and each compaction. `costUsd` is null with no known price.
+    Spent { usage: Usage, cost_usd: Option<f64> },
+    /// The model did not get the request as it was meant: another model answered, or thinking was dropped.
+    Caveat { detail: String },
     /// A round is over. `ids` are its entries in the session.
     Round { turn: u64, round: u64, max_rounds: u64, elapsed_sec: f64, ids: Vec<String>, progress: Progress },
     /// The workspace after `turn` turns is stored.
@@ -73,6 +82,8 @@ impl Event {
             Self::SkillInstallFailed { .. }
             | Self::CheckpointFailed { .. }
             | Self::AgentOutput { .. }
+            | Self::ProviderRetry { .. }
+            | Self::Caveat { .. }
             | Self::Warning { .. } => Level::Warn,
             Self::Finished { err: 1.., .. } => Level::Error,
             _ => Level::Info,

@@ -27,6 +27,7 @@ pub const MODEL_API: &str = "HX_MODEL_API";
 pub const MODEL_API_KEY: &str = "HX_MODEL_API_KEY";
 pub const MODEL_PRICE: &str = "HX_MODEL_PRICE";
 pub const MODEL_CONTEXT: &str = "HX_MODEL_CONTEXT";
+pub const MODEL_COMPAT: &str = "HX_MODEL_COMPAT";
 
 pub const SKILLS: &str = "HX_SKILLS";
 pub const NPM_TOKEN: &str = "HX_NPM_TOKEN";

@@ -10,8 +10,9 @@ use hx_contract::task::{MAX_REQUIREMENT_BYTES, Task};
 use hx_contract::vars::{self, Vars};
 use serde_json::Value;
 
+use super::endpoint::Endpoint;
 use super::fork::ForkInputs;
-use super::pi_config::{Endpoint, callers_agent_dir};
+use super::pi_config::callers_agent_dir;
 use crate::{Stop, output};
 
 pub struct Inputs {

@@ -1,12 +1,14 @@
 //! Everything that happens before pi starts.
 
+mod endpoint;
 mod fork;
 mod home;
 mod inputs;
 mod pi_config;
 mod skills;
+pub mod small_window;
 
-pub use fork::fill_workspace;
+pub use fork::{ForkInputs, fill_workspace};
 pub use home::AgentEnvironment;
 pub use inputs::{Inputs, Start, masker};
 pub use pi_config::write_pi_config;

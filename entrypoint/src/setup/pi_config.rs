@@ -6,48 +6,13 @@ use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
 use hx_contract::json::strip_bom;
-use hx_contract::settings::Settings;
 use hx_contract::vars::{self, Vars};
 use nix::unistd::{AccessFlags, access};
 use serde_json::{Map, Value, json};
 
-use super::{Inputs, SCRATCH};
+use super::endpoint::Endpoint;
+use super::{Inputs, SCRATCH, small_window};
 use crate::Stop;
-
-const APIS: [&str; 4] = ["openai-completions", "openai-responses", "anthropic-messages", "google-generative-ai"];
-
-/// `HX_MODEL` at `HX_MODEL_BASE_URL`, as a provider for pi's `models.json`.
-pub struct Endpoint(Value);
-
-impl Endpoint {
-    pub(super) fn read(vars: &Vars, settings: &Settings) -> Result<Option<Self>, Stop> {
-        let is_url = |url: &str| ["http://", "https://"].iter().any(|it| url.to_ascii_lowercase().starts_with(it));
-        let url =
-            vars.parse(vars::MODEL_BASE_URL, "an http:// or https:// URL", |url| is_url(url).then(|| url.to_owned()))?;
-        let api = vars.parse(vars::MODEL_API, &format!("one of {}", APIS.join(", ")), |api| {
-            APIS.into_iter().find(|known| known.eq_ignore_ascii_case(api))
-        })?;
-        let price =
-            vars.parse(vars::MODEL_PRICE, "USD per million input and output tokens, such as 3,15", |price| {
-                let amount = |text: &str| text.trim().parse().ok().filter(|usd: &f64| usd.is_finite() && *usd >= 0.0);
-                price.split_once(',').and_then(|(input, output)| amount(input).zip(amount(output)))
-            })?;
-        let context = vars.whole(vars::MODEL_CONTEXT, 1000..=100_000_000)?;
-        let Some(url) = url else { return Ok(None) };
-        let id = settings.model.as_ref().ok_or_else(|| {
-            Stop::bad_input(format!("{} needs {}: the model's id at that endpoint", vars::MODEL_BASE_URL, vars::MODEL))
-        })?;
-        let (input, output) = price.unwrap_or_default();
-        let model = json!({
-            "id": id,
-            "contextWindow": context.unwrap_or(128_000),
-            "cost": {"input": input, "output": output, "cacheRead": input, "cacheWrite": input},
-        });
-        // pi resolves `$NAME` itself, so the key is not written to a file. It insists on some key.
-        let key = vars.text(vars::MODEL_API_KEY).map_or("none".into(), |_| format!("${}", vars::MODEL_API_KEY));
-        Ok(Some(Self(json!({"baseUrl": url, "api": api.unwrap_or(APIS[0]), "apiKey": key, "models": [model]}))))
-    }
-}
 
 pub(super) fn agent_dir() -> PathBuf {
     Path::new(SCRATCH).join("pi")
@@ -69,10 +34,10 @@ pub fn write_pi_config(inputs: &Inputs) -> Result<(), Stop> {
         ("npmCommand".into(), json!(["bun"])),
         ("cacheWarming".into(), json!("off")),
     ]);
-    let mut own = vec![("settings.json", settings)];
-    if let Some(Endpoint(provider)) = &inputs.endpoint {
-        own.push(("models.json", Map::from_iter([("providers".into(), json!({vars::ENDPOINT_PROVIDER: provider}))])));
-    }
+    // A local server may read a long prompt for many minutes, and the run's own timeout is limit enough.
+    settings.entry("httpIdleTimeoutMs").or_insert(0.into());
+    let mut own = Vec::from_iter(models_json(inputs, &callers, &mut settings).map(|models| ("models.json", models)));
+    own.push(("settings.json", settings));
 
     let write = || {
         // A restarted container still has the folder of its first run.
@@ -94,6 +59,24 @@ pub fn write_pi_config(inputs: &Inputs) -> Result<(), Stop> {
         io::Result::Ok(())
     };
     write().map_err(Stop::while_doing("write pi's config"))
+}
+
+/// The run's `models.json`, unless the caller's will do as it is. What a small window needs goes into `settings`.
+fn models_json(inputs: &Inputs, callers: &Path, settings: &mut Map<String, Value>) -> Option<Map<String, Value>> {
+    let mut models = match &inputs.endpoint {
+        Some(Endpoint(provider)) => Map::from_iter([("providers".into(), json!({vars::ENDPOINT_PROVIDER: provider}))]),
+        // pi allows comments there, and is left to read such a file by itself.
+        None => read_object(&callers.join("models.json")).ok()?,
+    };
+    // A caller who has set up compaction knows best.
+    if !settings.contains_key("compaction") {
+        let overrides = small_window::fit_models(&mut models);
+        if !overrides.is_empty() {
+            settings.insert("compaction".into(), json!({"modelOverrides": overrides}));
+            return Some(models);
+        }
+    }
+    inputs.endpoint.is_some().then_some(models)
 }
 
 fn read_object(path: &Path) -> Result<Map<String, Value>, Stop> {

@@ -5,20 +5,20 @@ use std::path::PathBuf;
 use std::process::ExitStatus;
 use std::time::Duration;
 
-use hx_contract::envelope::{StopReason, Usage};
+use hx_contract::envelope::StopReason;
 use hx_contract::json::{self, Object};
 use hx_contract::settings::Settings;
 use hx_contract::trace::Event as Traced;
 use hx_contract::vars;
 use serde_json::{Value, json};
+use tokio::time::Instant;
 
 use super::machine::{Action, Event, Finish};
 use super::{Run, Work};
 use crate::Stop;
-use crate::agent::request::Request;
-use crate::agent::{Agent, Heard};
+use crate::agent::{Agent, Heard, Model, ModelCalls, unknown_recorded_model};
 use crate::processes::{OUT_OF_MEMORY, OomCounter};
-use crate::setup::{INSTALL, SkillFolders, Start};
+use crate::setup::{INSTALL, SkillFolders, Start, small_window};
 
 /// How long pi may take to emit its closing events once the outcome is known.
 const CLOSING_EVENTS: Duration = Duration::from_secs(1);
@@ -30,7 +30,8 @@ pub struct Conversation<'a> {
     work: &'a mut Work,
     agent: Agent,
     turn: u64,
-    has_requested: bool,
+    /// Known once pi has said which model it took.
+    calls: Option<ModelCalls>,
     is_quiet: bool,
     stray_lines: Vec<String>,
     oom: OomCounter,
@@ -40,7 +41,7 @@ impl<'a> Conversation<'a> {
     pub fn new(run: &'a mut Run, work: &'a mut Work, agent: Agent) -> Self {
         let turn = work.inputs.fork().map_or(0, |it| it.fork.turn);
         let oom = OomCounter::now();
-        Self { run, work, agent, turn, has_requested: false, is_quiet: false, stray_lines: Vec::new(), oom }
+        Self { run, work, agent, turn, calls: None, is_quiet: false, stray_lines: Vec::new(), oom }
     }
 
     pub async fn hold(mut self, skills: &SkillFolders) -> Result<Stop, Stop> {
@@ -51,8 +52,11 @@ impl<'a> Conversation<'a> {
         }
         let message = match &self.work.inputs.start {
             Start::Task(task) => task.prompt(),
-            Start::Fork(it) if it.fork.keep_prompt => "/hx-resume keep-prompt".into(),
-            Start::Fork(_) => "/hx-resume".into(),
+            Start::Fork(it) => {
+                let switches = [(it.fork.keep_prompt, " keep-prompt"), (it.fork.drop_thinking, " drop-thinking")];
+                let words: String = switches.into_iter().filter(|(is_on, _)| *is_on).map(|(_, word)| word).collect();
+                format!("/hx-resume{words}")
+            }
         };
         self.agent.send(&json!({"type": "prompt", "message": message}));
         let stop = loop {
@@ -68,24 +72,18 @@ impl<'a> Conversation<'a> {
 
     /// Learns which model and skills pi really loaded, and refuses to go on without the ones that matter.
     async fn greet(&mut self, folders: &SkillFolders) -> Result<(), Stop> {
-        let state = self.call("get_state").await?;
+        let model = self.learn_model().await?;
         let commands = self.call("get_commands").await?;
         let loaded = commands["commands"].as_array().into_iter().flatten().filter_map(|command| {
             let name = command["name"].as_str()?.strip_prefix("skill:")?;
             Some((name.to_owned(), PathBuf::from(command["sourceInfo"]["path"].as_str()?)))
         });
         let loaded: Vec<_> = loaded.collect();
-        let (inputs, model) = (&self.work.inputs, &state["model"]);
+        let inputs = &self.work.inputs;
         let data = &mut self.run.result.envelope.data;
         data.skills = folders.classify(&loaded, &inputs.workspace);
-        if inputs.endpoint.is_none() {
-            let known = model["provider"].as_str().zip(model["id"].as_str()).filter(|(_, id)| *id != "unknown");
-            data.model = known.map(|(provider, id)| format!("{provider}/{id}"));
-        } else {
-            data.model = inputs.settings.model.clone();
-        }
-        let has_price =
-            ["input", "output"].iter().any(|side| model["cost"][side].as_f64().is_some_and(|usd| usd > 0.0));
+        data.model = model.name();
+        let has_price = model.has_price();
         data.cost_usd = has_price.then_some(0.0);
 
         let Settings { critical_skills, max_rounds, timeout_sec, max_cost_usd, .. } = inputs.settings.clone();
@@ -115,6 +113,16 @@ impl<'a> Conversation<'a> {
             .write_settings()
             .and_then(|()| self.run.result.write())
             .map_err(Stop::while_doing("write to the output folder"))
+    }
+
+    async fn learn_model(&mut self) -> Result<Model, Stop> {
+        let model = Model::from_state(&self.call("get_state").await?);
+        if let Some(recorded) = Model::inherited(&self.work.inputs).map(str::to_owned) {
+            model.require_to_be(&recorded, &self.call("get_available_models").await?)?;
+        }
+        let deadline = self.run.started + Duration::from_secs(self.work.inputs.settings.timeout_sec);
+        self.calls = Some(ModelCalls::new(model.clone(), &self.work.inputs, deadline));
+        Ok(model)
     }
 
     async fn call(&mut self, command: &str) -> Result<Value, Stop> {
@@ -162,12 +170,20 @@ impl<'a> Conversation<'a> {
     fn explain_exit(&self, status: Option<ExitStatus>) -> Stop {
         let said = |words: &str| self.stray_lines.iter().find(|line| line.contains(words));
         let last_words = said("Error").or(self.stray_lines.last()).map_or("", String::as_str);
+        let has_requested = self.calls.as_ref().is_some_and(ModelCalls::has_requested);
+        let inputs = &self.work.inputs;
         match status.and_then(|status| status.signal()) {
             Some(9) if self.oom.has_risen() => Stop::new(StopReason::Oom, OUT_OF_MEMORY),
             Some(signal) => Stop::new(StopReason::SystemError, format!("pi was killed by signal {signal}")),
-            None if self.has_requested => Stop::new(StopReason::SystemError, format!("pi exited early. {last_words}")),
+            None if has_requested => Stop::new(StopReason::SystemError, format!("pi exited early. {last_words}")),
+            None if let Some(flaw) = said(".compat").filter(|_| inputs.endpoint.is_some()) => {
+                Stop::bad_input(format!("pi does not accept {} {flaw}", vars::MODEL_COMPAT))
+            }
             None if said("No models available").is_some() => no_credential(),
-            None if said("Error: Model").is_some() => Stop::bad_input(format!("{}: {last_words}", vars::MODEL)),
+            None if said("Error: Model").is_some() => match Model::inherited(inputs) {
+                Some(recorded) => unknown_recorded_model(recorded),
+                None => Stop::bad_input(format!("{}: {last_words}", vars::MODEL)),
+            },
             None => Stop::new(StopReason::SystemError, format!("pi did not start. {last_words}")),
         }
     }
@@ -176,15 +192,8 @@ impl<'a> Conversation<'a> {
         let is_over = self.work.machine.outcome().is_some();
         self.is_quiet |= kind == "agent_settled";
         self.run.trace.pi_event(kind, json, event);
+        self.follow_calls(kind, event)?;
         match kind {
-            "message_end" => {
-                let message = event.object("message").unwrap_or_default();
-                self.count(message.object("usage"));
-                if message.is("stopReason", "error") {
-                    self.work.machine.step(Event::CallFailed(message.string("errorMessage").unwrap_or_default()));
-                }
-            }
-            "compaction_end" => self.count(event.object("result").and_then(|result| result.object("usage"))),
             "agent_settled" => drop(self.work.machine.step(Event::Settled)),
             // The bridge holds the next turn back before pi announces it, so nothing follows this one.
             "turn_end" if is_over => {
@@ -203,53 +212,73 @@ impl<'a> Conversation<'a> {
         Ok(())
     }
 
-    fn count(&mut self, usage: Option<Object>) {
-        let Some(usage) = usage else { return };
-        let tokens = |key| usage.get(key).unwrap_or(0);
-        let used = Usage::new(tokens("input"), tokens("output"), tokens("cacheRead"), tokens("cacheWrite"));
-        let cost_usd = usage.object("cost").and_then(|cost| cost.get("total")).unwrap_or(0.0);
-        let data = &mut self.run.result.envelope.data;
-        data.usage += used;
-        data.cost_usd = data.cost_usd.map(|so_far| so_far + cost_usd);
-        self.work.machine.step(Event::Spent { tokens: used.total_tokens, cost_usd });
+    fn follow_calls(&mut self, kind: &str, event: &Object) -> Result<(), Stop> {
+        let Some(calls) = &mut self.calls else { return Ok(()) };
+        let observed = calls.observe((kind, event), self.turn, &mut self.run.watch, &mut self.run.trace)?;
+        if let Some(spending) = observed.spent {
+            self.run.spend(spending, &mut self.work.machine);
+            if let Some(recorded) = &mut self.work.recorded {
+                recorded.answering_model = calls.learnt_name();
+            }
+        }
+        if let Some(stop) = observed.failed {
+            self.work.machine.step(Event::CallFailed(stop));
+        }
+        Ok(())
     }
 
     /// Serves the bridge. Any other extension's dialog is cancelled, since nobody is there to answer it.
     async fn answer(&mut self, request: &Object<'_>) -> Result<(), Stop> {
-        if let Some(payload) = request.text("message").as_deref().and_then(|it| it.strip_prefix("hx:request:")) {
-            self.record_request(mend(payload).as_str());
+        if let Some(news) = request.text("message").as_deref().and_then(|it| it.strip_prefix("hx:")) {
+            self.take_news(&mend(news));
             return Ok(());
         }
         let payload = mend(&request.text("placeholder").unwrap_or_default());
         let mut response = json!({"type": "extension_ui_response", "id": request.text("id")});
-        match request.text("title").as_deref() {
-            Some("hx:tool_result") => response["value"] = self.mask_tool_result(&payload).to_string().into(),
-            Some("hx:finish") => response["value"] = json!(Finish::parse(&payload).err()).to_string().into(),
-            Some("hx:turn_end") => response["value"] = self.end_round(&payload).await?.to_string().into(),
-            _ => response["cancelled"] = true.into(),
+        let answer = match request.text("title").as_deref() {
+            Some("hx:tool_result") => Some(self.edit_tool_result(&payload)),
+            Some("hx:finish") => Some(json!(Finish::parse(&payload).err())),
+            Some("hx:turn_end") => Some(self.end_round(&payload).await?),
+            Some("hx:failure") => self.calls.as_mut().map(|calls| calls.remedy(&payload)),
+            Some("hx:wait_ms") => self.calls.as_mut().map(ModelCalls::wait_ms),
+            _ => None,
+        };
+        match answer {
+            Some(answer) => response["value"] = answer.to_string().into(),
+            None => response["cancelled"] = true.into(),
         }
         self.agent.send(&response);
         Ok(())
     }
 
-    fn mask_tool_result(&self, payload: &str) -> Value {
-        let mut result = Value::Null;
-        if self.run.masker.finds(payload.as_bytes()) {
-            result = serde_json::from_str(payload).unwrap_or_else(|_| json!({"content": [], "details": {}}));
-            self.run.masker.json(&mut result);
+    /// Masks it and fits it to the model's window. Null leaves it as it is.
+    fn edit_tool_result(&self, payload: &str) -> Value {
+        let window = self.calls.as_ref().map_or(0, |calls| calls.model.context_window);
+        let limit = small_window::tool_result_limit(window).filter(|limit| payload.len() > *limit);
+        if limit.is_none() && !self.run.masker.finds(payload.as_bytes()) {
+            return Value::Null;
+        }
+        let mut result = serde_json::from_str(payload).unwrap_or_else(|_| json!({"content": [], "details": {}}));
+        self.run.masker.json(&mut result);
+        if let Some(limit) = limit {
+            small_window::cut_tool_result(&mut result, limit);
         }
         result
     }
 
-    fn record_request(&mut self, payload: &str) {
-        let is_first = !std::mem::replace(&mut self.has_requested, true);
-        let Some(mut request) = Request::parse(payload) else { return };
-        let hash = request.hash();
-        let base_hash = self.work.inputs.fork().filter(|_| is_first).map(|fork| {
-            fork.added.iter().rev().try_for_each(|(_, text)| request.remove_last(text));
-            request.hash()
-        });
-        self.run.trace.event(Traced::Request { turn: self.turn, hash, base_hash });
+    /// What the bridge tells without waiting for an answer.
+    fn take_news(&mut self, news: &str) {
+        let (Some(calls), fork) = (&mut self.calls, self.work.inputs.fork()) else { return };
+        match (news.split_once(':'), fork) {
+            (Some(("history", outline)), Some(fork)) => calls.history(outline, fork, &mut self.run.trace),
+            (Some(("request", payload)), _) => {
+                self.run.watch.requested(Instant::now());
+                if let Some(event) = calls.request(payload, self.turn, fork) {
+                    self.run.trace.event(event);
+                }
+            }
+            _ => {}
+        }
     }
 
     /// pi is held while this runs: the session is on disk, and no tool is at work.

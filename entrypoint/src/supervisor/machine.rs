@@ -68,8 +68,8 @@ pub enum Event {
         result_file: Result<ModelsFields, String>,
     },
     Verified(Judgement),
-    /// A provider call failed. pi may retry it.
-    CallFailed(String),
+    /// A call of the model failed. This is how the run ends unless the agent gets past it.
+    CallFailed(Stop),
     /// pi will do nothing more by itself.
     Settled,
     /// A signal, the deadline, or a fault.
@@ -101,7 +101,7 @@ pub struct Machine {
     /// The model's latest claim to have finished.
     pub report: Option<ModelsFields>,
     broken_result: Option<String>,
-    failed_call: Option<String>,
+    failed_call: Option<Stop>,
 }
 
 impl Machine {
@@ -125,14 +125,15 @@ impl Machine {
                 self.progress.cost_usd += cost_usd;
                 Action::Wait
             }
-            (_, Event::CallFailed(error)) => {
-                self.failed_call = Some(error);
+            (_, Event::CallFailed(stop)) => {
+                self.failed_call = Some(stop);
                 Action::Wait
             }
-            (_, Event::Settled) => Action::Finish(match self.failed_call.take() {
-                Some(error) => Stop::new(StopReason::ProviderError, format!("the model provider failed: {error}")),
-                None => Stop::new(StopReason::SystemError, "pi stopped in the middle of the run"),
-            }),
+            (_, Event::Settled) => Action::Finish(
+                self.failed_call
+                    .take()
+                    .unwrap_or(Stop::new(StopReason::SystemError, "pi stopped in the middle of the run")),
+            ),
             (State::Working, Event::Round { final_answer, finish, result_file }) => {
                 self.end_round(final_answer, finish, result_file)
             }

@@ -34,7 +34,7 @@ fn event() -> impl Strategy<Value = Event> {
         12 => round(),
         6 => prop::sample::select(vec![0, 1, 1, 1, 127]).prop_map(verified),
         3 => (0..500_u64).prop_map(|tokens| Event::Spent { tokens, cost_usd: 0.01 }),
-        2 => Just(Event::CallFailed("429".into())),
+        2 => Just(Event::CallFailed(Stop::new(StopReason::ProviderError, "429"))),
         1 => Just(Event::Settled),
         1 => prop::sample::select(interruptions).prop_map(|reason| Event::Interrupted(Stop::new(reason, "x"))),
     ]

@@ -18,7 +18,7 @@ use tokio::time::{Instant, sleep_until, timeout};
 
 use self::conversation::Conversation;
 use self::machine::Machine;
-use crate::agent::Agent;
+use crate::agent::{Agent, ProviderWatch, Spending};
 use crate::judge::Judge;
 use crate::output::{self, Checkpoints, ModelsFields, ResultFile, Trace};
 use crate::processes::{self, Cancellation};
@@ -36,6 +36,9 @@ struct Run {
     masker: Masker,
     result: ResultFile,
     trace: Trace,
+    watch: ProviderWatch,
+    /// When the conversation ended. The time after that is nobody's fault.
+    stopped: Option<Instant>,
 }
 
 /// The parts that exist once the inputs are known to be good.
@@ -96,7 +99,7 @@ async fn run(vars: &Vars) -> (u8, Stop) {
         }
     };
     trace.event(Event::Started { version: FORMAT_VERSION, run_id: result.envelope.data.run_id.clone() });
-    let mut run = Run { started, masker, result, trace };
+    let mut run = Run { started, masker, result, trace, watch: ProviderWatch::default(), stopped: None };
     let stop = match awaited.and_then(|()| Ok((Cancellation::listen()?, run.prepare(vars)?))) {
         Ok((cancellation, work)) => run.work(work, cancellation).await,
         Err(stop) => stop,
@@ -134,6 +137,8 @@ impl Run {
 
     async fn work(&mut self, mut work: Work, mut cancellation: Cancellation) -> Stop {
         let interruption = self.converse_until_stopped(&mut work, &mut cancellation).await;
+        self.stopped = Some(Instant::now());
+        let interruption = self.name_the_provider(interruption);
         let interruption = self.name_unfinished_verifier(&mut work, interruption);
         work.machine.step(machine::Event::Interrupted(interruption.clone()));
         let stop = work.machine.outcome().cloned().unwrap_or(interruption);
@@ -156,7 +161,7 @@ impl Run {
         };
         let (stop, checked) = tokio::select! {
             checked = wind_down => (stop, checked),
-            (_, cancelled) = cancellation.next(), if stop.reason != StopReason::Cancelled => (cancelled, None),
+            cancelled = cancellation.next(), if stop.reason != StopReason::Cancelled => (cancelled, None),
         };
         processes::end_descendants(getppid(), Duration::ZERO).await;
 
@@ -180,7 +185,7 @@ impl Run {
         let mut conversation = std::pin::pin!(self.converse(work));
         tokio::select! {
             biased;
-            (_, stop) = cancellation.next() => stop,
+            stop = cancellation.next() => stop,
             () = sleep_until(deadline) => {
                 // A command that is still running must not go on with the task while the check runs.
                 if is_checked {
@@ -189,6 +194,13 @@ impl Run {
                 Stop::new(StopReason::Timeout, format!("timeout after {limit}s"))
             }
             ended = &mut conversation => ended.unwrap_or_else(|stop| stop),
+        }
+    }
+
+    fn name_the_provider(&self, stop: Stop) -> Stop {
+        match self.watch.explain_timeout(Instant::now()).filter(|_| stop.reason == StopReason::Timeout) {
+            Some(explanation) => Stop::new(stop.reason, format!("{} ({explanation})", stop.msg)),
+            None => stop,
         }
     }
 
@@ -221,6 +233,19 @@ impl Run {
         Conversation::new(self, work, agent).hold(&skills).await
     }
 
+    /// Adds one response or compaction to the run's totals and to its budgets.
+    fn spend(&mut self, spending: Spending, machine: &mut Machine) {
+        let data = &mut self.result.envelope.data;
+        if spending.is_estimate && !data.usage_is_estimated {
+            data.usage_is_estimated = true;
+            self.trace.warn("the server reports no usage, so tokens, costs and budgets go by an estimate");
+        }
+        data.usage += spending.usage;
+        data.cost_usd = data.cost_usd.map(|so_far| so_far + spending.cost_usd);
+        self.trace.event(Event::Spent { usage: data.usage, cost_usd: data.cost_usd });
+        machine.step(machine::Event::Spent { tokens: spending.usage.total_tokens, cost_usd: spending.cost_usd });
+    }
+
     fn take_models_fields(&mut self, fields: ModelsFields) {
         let mask = |text: &str| self.masker.text(text).into_owned();
         let data = &mut self.result.envelope.data;
@@ -236,6 +261,7 @@ impl Run {
     fn close(mut self, stop: Stop) -> (u8, Stop) {
         let stop = self.broken_trace().filter(|_| stop.reason.exit_code() == 0).unwrap_or(stop);
         let stop = Stop::new(stop.reason, self.masker.text(&stop.msg));
+        self.result.envelope.data.ended_by = self.watch.ended_by(stop.reason, self.stopped.unwrap_or(self.started));
         self.trace.event(Event::Finished {
             err: stop.reason.exit_code(),
             stop_reason: stop.reason,

@@ -124,7 +124,11 @@ impl Printer {
             }
             Event::CheckpointFailed { turn, detail } => tracing::warn!("turn:{turn} has no checkpoint: {detail}"),
             Event::AgentOutput { detail } => tracing::warn!("pi: {detail}"),
-            Event::Warning { detail } => tracing::warn!("{detail}"),
+            Event::Warning { detail } | Event::Caveat { detail } => tracing::warn!("{detail}"),
+            Event::ProviderRetry { wait_sec, detail, .. } => {
+                self.note(YELLOW, &format!("retrying in {wait_sec:.0}s after: {detail}"));
+            }
+            Event::Responding { .. } | Event::Spent { .. } => {}
             Event::Request { .. } | Event::Checkpoint { .. } | Event::Continued => {}
         }
     }
@@ -140,9 +144,6 @@ impl Printer {
                     let output = message.objects("content").iter().find_map(|block| block.string("text"));
                     self.out.fitted(MARGIN, RED, &format!("✗ {}", output.unwrap_or_default()));
                 }
-            }
-            "auto_retry_start" => {
-                self.note(YELLOW, &format!("retrying after: {}", payload().string("errorMessage").unwrap_or_default()))
             }
             "compaction_end" if payload().raw("result").is_some() => self.note(YELLOW, "the context was compacted"),
             _ => {}

@@ -4,7 +4,7 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
-use hx_contract::envelope::{Envelope, Status, StopReason};
+use hx_contract::envelope::{EndedBy, Envelope, Status, StopReason};
 use hx_contract::trace::Event;
 use hx_contract::{FORMAT_VERSION, files};
 use tokio::time::sleep;
@@ -103,7 +103,10 @@ fn true_result(job: &Job, left: Option<Envelope>, output: &OutputDir, exit: &Exi
     }
 
     let mut result = job.scaffold.clone();
-    add_progress(&mut result, events());
+    let events = events();
+    let has_acted = events.iter().any(|event| matches!(event, Event::Responding { .. }));
+    result.data.ended_by = (has_acted && exit.is_oom).then_some(EndedBy::Agent);
+    add_progress(&mut result, events);
     let (reason, what) = match exit.code {
         Some(137) if exit.is_oom => {
             (StopReason::Oom, "the kernel killed the container for memory; raise limits.memoryMB.".into())
@@ -121,13 +124,13 @@ fn true_result(job: &Job, left: Option<Envelope>, output: &OutputDir, exit: &Exi
 /// What the trace tells of a run that has no result of its own.
 pub(super) fn add_progress(result: &mut Envelope, events: Vec<Event>) {
     for event in events {
-        match event {
-            Event::AgentReady { model, skills, .. } => (result.data.model, result.data.skills) = (model, skills),
-            Event::Round { progress, .. } => {
-                (result.data.rounds, result.data.usage.total_tokens) = (progress.rounds, progress.tokens)
-            }
-            _ => {}
+        // A trace of format 1 has its totals in the rounds alone.
+        if let Event::Round { progress, .. } = &event
+            && result.data.usage.input_tokens == 0
+        {
+            result.data.usage.total_tokens = progress.tokens;
         }
+        result.add_traced(event);
     }
 }
 

@@ -38,6 +38,20 @@ pub(super) fn read(body: &Value) -> Prompt {
     prompt
 }
 
+/// From version 3 on, each response since the user last spoke must have its first call signed.
+pub(crate) fn check_signatures(model: &str, body: &Value) -> Result<(), String> {
+    let is_strict = model.starts_with("gemini-") && !model.starts_with("gemini-2");
+    let is_users_text = |content: &Value| content["role"] == "user" && content["parts"][0]["text"].is_string();
+    let contents: Vec<&Value> = items(&body["contents"]).collect();
+    for content in contents.into_iter().rev().take_while(|content| is_strict && !is_users_text(content)) {
+        let first_call = items(&content["parts"]).find(|part| part.get("functionCall").is_some());
+        if first_call.is_some_and(|part| part.get("thoughtSignature").is_none()) {
+            return Err("a function call has no thought_signature".into());
+        }
+    }
+    Ok(())
+}
+
 fn id_or(holder: &Value, place: Option<usize>) -> String {
     holder["id"].as_str().map_or_else(|| format!("#{}", place.unwrap_or_default()), str::to_owned)
 }

@@ -10,6 +10,8 @@ use serde_json::{Value, json};
 use crate::history::{Message, Request, Role};
 use crate::reply::Reply;
 
+pub(crate) use gemini::check_signatures;
+
 const BYTES_PER_TOKEN: usize = 4;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -1,0 +1,174 @@
+//! Follows pi's calls of the model, and traces each in terms that hold for any agent.
+
+use std::time::Duration;
+
+use hx_contract::envelope::Usage;
+use hx_contract::json::Object;
+use hx_contract::trace::Event;
+use serde_json::Value;
+use tokio::time::Instant;
+
+use super::caveats::{Caveats, History};
+use super::failure::{Cause, Failure};
+use super::model_choice::Model;
+use super::request::Request;
+use super::retries::{Retries, retry_event};
+use super::watch::ProviderWatch;
+use crate::Stop;
+use crate::output::Trace;
+use crate::setup::{ForkInputs, Inputs};
+
+const BYTES_PER_TOKEN: usize = 4;
+
+/// What the loop must know of an event.
+#[derive(Default)]
+pub struct Observed {
+    pub spent: Option<Spending>,
+    /// How the run ends if pi does not get past this failure.
+    pub failed: Option<Stop>,
+}
+
+pub struct Spending {
+    pub usage: Usage,
+    pub cost_usd: f64,
+    pub is_estimate: bool,
+}
+
+pub struct ModelCalls {
+    pub model: Model,
+    retries: Retries,
+    caveats: Caveats,
+    history_hash: Option<String>,
+    /// The size of the latest request, once there has been one.
+    request_bytes: Option<usize>,
+}
+
+impl ModelCalls {
+    pub fn new(model: Model, inputs: &Inputs, deadline: Instant) -> Self {
+        let answering_model =
+            if model.answers_under_its_id() { Some(model.id.clone()) } else { inputs.settings.answering_model.clone() };
+        let retries = Retries::new(deadline, model.is_endpoint());
+        Self { model, retries, caveats: Caveats::new(answering_model), history_hash: None, request_bytes: None }
+    }
+
+    pub fn has_requested(&self) -> bool {
+        self.request_bytes.is_some()
+    }
+
+    /// The name that the server gave the model, where it could not be known beforehand.
+    pub fn learnt_name(&self) -> Option<String> {
+        self.caveats.answering_model.clone().filter(|_| !self.model.answers_under_its_id())
+    }
+
+    /// The bridge outlines a fork's history before its first request.
+    pub fn history(&mut self, outline: &str, fork: &ForkInputs, trace: &mut Trace) {
+        let history = History::parse(outline, fork);
+        self.history_hash = fork.fork.drop_thinking.then(|| history.hash());
+        if let Some(detail) = history.caveat(fork, &self.model.id) {
+            trace.event(Event::Caveat { detail });
+        }
+    }
+
+    pub fn request(&mut self, payload: &str, turn: u64, fork: Option<&ForkInputs>) -> Option<Event> {
+        let is_first = self.request_bytes.replace(payload.len()).is_none();
+        let mut request = Request::parse(payload)?;
+        if self.model.is_endpoint() {
+            request.assume_store_is_off();
+        }
+        let hash = request.hash();
+        let base_hash = fork.filter(|_| is_first).map(|fork| {
+            fork.added.iter().rev().try_for_each(|(_, text)| request.remove_last(text));
+            self.history_hash.take().unwrap_or_else(|| request.hash())
+        });
+        Some(Event::Request { turn, hash, base_hash })
+    }
+
+    pub fn remedy(&mut self, failure: &str) -> Value {
+        self.retries.remedy(serde_json::from_str(failure).unwrap_or_default())
+    }
+
+    pub fn wait_ms(&mut self) -> Value {
+        (self.retries.wait_left(Instant::now()).as_millis() as u64).into()
+    }
+
+    /// Takes any of pi's events, after `turn` turns. An error ends the run.
+    pub fn observe(
+        &mut self,
+        (kind, event): (&str, &Object),
+        turn: u64,
+        watch: &mut ProviderWatch,
+        trace: &mut Trace,
+    ) -> Result<Observed, Stop> {
+        let now = Instant::now();
+        let backoff = || Duration::from_millis(event.get("delayMs").unwrap_or(0));
+        match kind {
+            "message_update" => hear(turn, watch, trace),
+            "message_end" => {
+                return Ok(self.end_message(&event.object("message").unwrap_or_default(), turn, watch, trace));
+            }
+            "auto_retry_start" => trace.event(self.retries.schedule(backoff(), now)?),
+            "compaction_start" | "summarization_retry_attempt_start" => watch.requested(now),
+            "summarization_retry_scheduled" => {
+                watch.failed();
+                trace.event(retry_event(&Failure::worded(event.string("errorMessage").unwrap_or_default()), backoff()));
+            }
+            "compaction_end" => {
+                watch.answered(now);
+                return Ok(self.end_compaction(event, turn, trace));
+            }
+            _ => {}
+        }
+        Ok(Observed::default())
+    }
+
+    fn end_message(&mut self, message: &Object, turn: u64, watch: &mut ProviderWatch, trace: &mut Trace) -> Observed {
+        let reported = reported_spending(message);
+        if !message.is("role", "assistant") {
+            return Observed { spent: reported, failed: None };
+        }
+        if message.is("stopReason", "error") {
+            match self.retries.last_cause() {
+                Cause::Refusal | Cause::Overflow => watch.answered(Instant::now()),
+                _ => watch.failed(),
+            }
+            return Observed { spent: reported, failed: Some(self.retries.giving_up(turn)) };
+        }
+        hear(turn, watch, trace);
+        watch.answered(Instant::now());
+        self.caveats.check_response(message, trace);
+        let input_tokens = self.request_bytes.unwrap_or(0) / BYTES_PER_TOKEN;
+        let spent = reported.unwrap_or_else(|| self.estimate(input_tokens as u64, message.raw("content")));
+        Observed { spent: Some(spent), failed: None }
+    }
+
+    fn end_compaction(&self, event: &Object, turn: u64, trace: &mut Trace) -> Observed {
+        if let Some(result) = event.object("result") {
+            let estimate = || self.estimate(result.get("tokensBefore").unwrap_or(0), result.raw("summary"));
+            return Observed { spent: Some(reported_spending(&result).unwrap_or_else(estimate)), failed: None };
+        }
+        let Some(reason) = event.string("errorMessage") else { return Observed::default() };
+        trace.warn(&reason);
+        let giving_up = || self.retries.giving_up_on_compaction(&Failure::worded(reason), turn);
+        Observed { spent: None, failed: event.is("reason", "overflow").then(giving_up) }
+    }
+
+    fn estimate(&self, input_tokens: u64, output: Option<&str>) -> Spending {
+        let usage = Usage::new(input_tokens, (output.map_or(0, str::len) / BYTES_PER_TOKEN) as u64, 0, 0);
+        Spending { usage, cost_usd: self.model.price_of(usage), is_estimate: true }
+    }
+}
+
+fn hear(turn: u64, watch: &mut ProviderWatch, trace: &mut Trace) {
+    if watch.heard(Instant::now()) {
+        trace.event(Event::Responding { turn });
+    }
+}
+
+/// pi gives zeros where the server gave nothing.
+fn reported_spending(holder: &Object) -> Option<Spending> {
+    let reported = holder.object("usage")?;
+    let tokens = |key| reported.get(key).unwrap_or(0);
+    let usage = Usage::new(tokens("input"), tokens("output"), tokens("cacheRead"), tokens("cacheWrite"));
+    let cost_usd = reported.object("cost").and_then(|cost| cost.get("total")).unwrap_or(0.0);
+    (usage.total_tokens > 0).then_some(Spending { usage, cost_usd, is_estimate: false })
+}
