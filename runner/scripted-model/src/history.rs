@@ -6,7 +6,7 @@ use std::time::Instant;
 use axum::http::HeaderMap;
 use serde_json::Value;
 
-use crate::protocols::Protocol;
+use crate::protocols::{Protocol, check_signatures};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Role {
@@ -80,6 +80,7 @@ impl Request {
     }
 
     pub(crate) fn check_pairing(&self) -> Result<(), String> {
+        check_signatures(&self.model, &self.body)?;
         let (mut seen, mut open) = (HashSet::new(), HashSet::new());
         for message in &self.history {
             match &message.role {

@@ -80,11 +80,10 @@ async fn answer(
     let request = Request::new(protocol, uri.path(), headers, &body);
     shared.requests.lock().expect("no holder panics").push(request.clone());
     let scripted = tokio::task::spawn_blocking(move || {
-        let reply =
-            match request.check_pairing().and_then(|()| protocols::check_signatures(&request.model, &request.body)) {
-                Ok(()) => (shared.script)(&request),
-                Err(complaint) => Reply::error(400, &complaint),
-            };
+        let reply = match request.check_pairing() {
+            Ok(()) => (shared.script)(&request),
+            Err(complaint) => Reply::error(400, &complaint),
+        };
         (wire::respond(&request, &reply), reply.delay)
     });
     // A script that panics gets a status that no client retries.

@@ -6,6 +6,7 @@ mod support;
 mod files;
 mod foreign;
 mod plain;
+mod providers;
 mod requests;
 mod sampling;
 mod secrets;
