@@ -36,6 +36,7 @@ pub struct RunData {
     pub skills: Skills,
     pub usage: Usage,
     /// The server reported no usage for some response, so `usage` and `costUsd` rest on an estimate.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub usage_is_estimated: bool,
     pub stop_reason: Option<StopReason>,
     /// Whose doing it was, if the run ended abnormally. Null if it did not, or if it was neither's.

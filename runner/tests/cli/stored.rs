@@ -21,10 +21,10 @@ fn a_run_of_format_1() {
     ];
     insta::assert_snapshot!(session(&sandbox, &lines));
     let id = &sandbox.json("run list", 0)[0]["runId"];
-    assert_eq!(
-        sandbox.json("run get last", 0),
-        read_json(sandbox.home.join(format!("runs/{}/result.json", id.as_str().unwrap())))
-    );
+    let mut stored = read_json(sandbox.home.join(format!("runs/{}/result.json", id.as_str().unwrap())));
+    // Format 1 does not say.
+    stored["data"]["endedBy"] = serde_json::Value::Null;
+    assert_eq!(sandbox.json("run get last", 0), stored);
     insta::assert_snapshot!("the_report_on_a_run_of_format_1", session(&sandbox, &[&format!("report {id}")]));
     assert_eq!(fingerprint(&sandbox.home), before);
 }
