@@ -10,6 +10,8 @@ pub const REQUIREMENT_FILE: &str = "HX_REQUIREMENT_FILE";
 pub const RUN_ID: &str = "HX_RUN_ID";
 pub const TIMEOUT_SEC: &str = "HX_TIMEOUT_SEC";
 pub const WORKSPACE_DIR: &str = "HX_WORKSPACE_DIR";
+/// The folder in the workspace that the agent works in.
+pub const WORKSPACE_SUBDIR: &str = "HX_WORKSPACE_SUBDIR";
 pub const OUTPUT_DIR: &str = "HX_OUTPUT_DIR";
 pub const ENVIRONMENT_NAME: &str = "HX_ENVIRONMENT_NAME";
 pub const IMAGE: &str = "HX_IMAGE";
@@ -45,6 +47,7 @@ pub const MAX_COST_USD: &str = "HX_MAX_COST_USD";
 pub const VERIFY: &str = "HX_VERIFY";
 pub const TOOLS: &str = "HX_TOOLS";
 pub const CHECKPOINTS: &str = "HX_CHECKPOINTS";
+pub const MAX_FILE_MB: &str = "HX_MAX_FILE_MB";
 pub const REDACT: &str = "HX_REDACT";
 pub const SECRET_VARS: &str = "HX_SECRET_VARS";
 pub const TRUST_PROJECT: &str = "HX_TRUST_PROJECT";
@@ -59,6 +62,10 @@ pub const CHECK: &str = "HX_CHECK";
 pub const DRY_RUN: &str = "HX_DRY_RUN";
 /// Checkpoints that fill the empty workspace, for engines that cannot mount the caller's folder.
 pub const SEED_DIR: &str = "HX_SEED_DIR";
+/// The caller keeps the checkpoints that a run starts from, so its output need not repeat them.
+pub const BASE_IS_KEPT: &str = "HX_BASE_IS_KEPT";
+/// The user's global git settings, as JSON.
+pub const USER_GIT: &str = "HX_USER_GIT";
 /// A file to wait for before any input is read, for engines that deliver inputs after the start.
 pub const AWAIT_FILE: &str = "HX_AWAIT_FILE";
 /// pi's own variable for the folder that holds `auth.json`.
