@@ -9,9 +9,13 @@ on:
 
 permissions:
   contents: read
+  packages: read
 
 env:
   AGENT_IMAGE: ${{ vars.HX_IMAGE }}
+  # A private image on ghcr.io needs only to grant this repository access. For another registry, set the
+  # variable HX_REGISTRY_USER and the secret HX_REGISTRY_TOKEN.
+  REGISTRY_USER: ${{ vars.HX_REGISTRY_USER || github.actor }}
 
 jobs:
   # A run needs only the image. The job's status is the run's exit code.
@@ -21,6 +25,11 @@ jobs:
       - uses: actions/checkout@v4
         with:
           persist-credentials: false
+      - name: Log in to the image's registry
+        env:
+          REGISTRY_TOKEN: ${{ secrets.HX_REGISTRY_TOKEN || github.token }}
+        if: ${{ vars.HX_REGISTRY_USER || startsWith(vars.HX_IMAGE, 'ghcr.io/') }}
+        run: podman login --username "$REGISTRY_USER" --password-stdin "${AGENT_IMAGE%%/*}" <<<"$REGISTRY_TOKEN"
       - name: Run the agent
         env:
           # Through a variable, the task cannot become part of the script.
@@ -49,6 +58,13 @@ jobs:
         with:
           name: run
           path: recorded
+      - name: Log in to the image's registry
+        env:
+          REGISTRY_TOKEN: ${{ secrets.HX_REGISTRY_TOKEN || github.token }}
+        if: ${{ vars.HX_REGISTRY_USER || startsWith(vars.HX_IMAGE, 'ghcr.io/') }}
+        run: podman login --username "$REGISTRY_USER" --password-stdin "${AGENT_IMAGE%%/*}" <<<"$REGISTRY_TOKEN"
+      - name: Pull the image
+        run: podman pull "$AGENT_IMAGE"
       - name: Install hx
         env:
           URL: ${{ vars.HX_ARCHIVE_URL }}
@@ -60,7 +76,7 @@ jobs:
         env:
           ANTHROPIC_API_KEY: ${{ secrets.ANTHROPIC_API_KEY }}
         run: |
-          hx replay recorded --patch patch.md --samples 10 --max-cost 20 --image "$AGENT_IMAGE" \
+          hx replay recorded --patch patch.md --samples 10 --max-cost 20 --backend podman --image "$AGENT_IMAGE" \
             --check 'make test' --expect check-improves --out replay
       - name: Report
         if: ${{ !cancelled() }}

@@ -32,6 +32,11 @@ impl Home {
         Ok(Self { root: std::path::absolute(&root).cannot("find", &root)? })
     }
 
+    #[cfg(test)]
+    pub fn at(root: PathBuf) -> Self {
+        Self { root }
+    }
+
     pub fn path(&self) -> &Path {
         &self.root
     }

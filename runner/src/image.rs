@@ -11,7 +11,7 @@ pub async fn provide(engine: &dyn Engine, name: &str, config: &Config) -> Result
         let missing = |hint: &str| Error::failure(format!("there is no image {name}")).hint(hint);
         if name.strip_suffix(":latest").unwrap_or(name) == DEFAULT_IMAGE {
             tracing::info!("Building {name}. This happens once and takes a few minutes.");
-            engine.build(&Build::from_config(config)).await?;
+            engine.build(&Build::from_config(config)?).await?;
         } else if name.starts_with("localhost/") {
             return Err(missing(&format!("build it with `hx image build --tag {name}`")));
         } else {

@@ -13,7 +13,7 @@
 #   create_request       calls `api` to open one from $title, $body_file, $branch, $base and $draft
 #   request_url          prints the URL in the answer to create_request
 
-readonly EXIT_USAGE=2 EXIT_STAY_LOCAL=3
+readonly EXIT_USAGE=2 EXIT_STAY_LOCAL=3 MAX_PAGES=100
 readonly STAY_LOCAL="Nothing was sent. Keep the local commit and say so."
 
 # Servers and hooks can echo what they were given.
@@ -97,7 +97,7 @@ server in $server_var; do not set it yourself. $STAY_LOCAL" "$EXIT_STAY_LOCAL"
 api() {
   status=$(printf 'Authorization: Bearer %s\n' "$token" |
     curl --disable --silent --show-error --globoff --connect-timeout 15 --max-time 60 --header @- "${api_headers[@]}" \
-      --output "$answer" --write-out '%{http_code}' "${@:2}" --url "$(project_url)$1") ||
+      --output "$answer" --dump-header "$scratch/headers" --write-out '%{http_code}' "${@:2}" --url "$(project_url)$1") ||
     fail "cannot reach the API of $server. Try once more, then report it."
   [[ $status == 2* ]]
 }
@@ -129,6 +129,26 @@ api_get() {
   api "$1" || fail "cannot read $project$1: $(api_problem)"
   jq -es 'any(type == "object" or type == "array")' "$answer" >/dev/null 2>&1 ||
     fail "$server did not answer with JSON. The caller must check $server_var."
+}
+
+# api_get_pages PATH: like `api_get`, but $answer holds all the pages of a list, unless PATH asks for one.
+# Only the query of the next page's link is taken, so the server cannot send the token elsewhere.
+api_get_pages() {
+  local page=$1 count=0 next='<[^>?]*\?([^>]*)>; *rel="next"'
+  : >"$scratch/pages"
+  while [[ $page ]]; do
+    ((++count <= MAX_PAGES)) || fail "$project$1 has more than $MAX_PAGES pages. Narrow it, or add page=N to its query."
+    api_get "$page"
+    cat "$answer" >>"$scratch/pages"
+    page=''
+    if [[ $1 != *[?\&]page=* && $(grep -i '^link:' "$scratch/headers") =~ $next ]]; then
+      page=${1%%\?*}?${BASH_REMATCH[1]}
+    fi
+  done
+  # Some lists come inside an object, beside their count.
+  jq -s 'if .[0] | type == "array" then add else
+    reduce (.[1:][] | to_entries[] | select(.value | type == "array")) as $more (.[0]; .[$more.key] += $more.value) end' \
+    "$scratch/pages" >"$answer"
 }
 
 push_branch() {
@@ -214,7 +234,7 @@ forge_main() {
     cat >"$body_file"
   fi
   case $action in
-    get) api_get "/$path"; jq . "$answer" | mask ;;
+    get) api_get_pages "/$path"; jq . "$answer" | mask ;;
     push) push_branch; jq -cn --arg branch "$branch" '{state: "pushed", $branch}' ;;
     open) push_branch; open_request ;;
   esac

@@ -110,6 +110,20 @@ for (const forge of [github, gitlab]) {
       assert.equal(box.git("rev-parse", "@{upstream}"), box.git("rev-parse", "HEAD"));
     });
 
+    it("follows pages, and only on its own server", async (t) => {
+      const { mock, run } = await setUp(t, forge);
+      const other = await serve(t, () => [200, []]);
+      mock.intercept = ({ path, query }) => {
+        const page = Number(query.get("page") ?? 1);
+        const link = `<${other.url}/x?page=1>; rel="first", <${other.url}/x?page=${page + 1}>; rel="next"`;
+        return [200, path.endsWith("/runs") ? { count: 3, runs: [page] } : [page], page < 3 ? { link } : {}];
+      };
+      assert.deepEqual(output(await run(["get", "issues?per_page=1"])), [1, 2, 3]);
+      assert.deepEqual(output(await run(["get", "runs"])), { count: 3, runs: [1, 2, 3] });
+      assert.deepEqual(output(await run(["get", "issues?page=2"])), [2]);
+      assert.deepEqual(other.requests, []);
+    });
+
     it("opens a draft against another base", async (t) => {
       const { box, mock, run } = await setUp(t, forge);
       box.write("../body.md", "Unfinished");

@@ -1,6 +1,7 @@
 //! What goes into the agent container and what comes out. Both sides of the container wall build on
 //! these types, and nothing here does I/O.
 
+pub mod address;
 pub mod agent;
 pub mod envelope;
 pub mod files;

@@ -1,7 +1,7 @@
 //! A model server that answers from a script, over the streaming protocols of OpenAI, Anthropic and Gemini.
 //!
 //! Like a real provider it refuses a history whose tool calls and results do not pair up, and it never
-//! gives the same call id twice. It listens on loopback only.
+//! gives the same call id twice. Unless told otherwise it listens on loopback only.
 
 mod history;
 mod protocols;
@@ -9,6 +9,7 @@ mod reply;
 mod wire;
 
 use std::io::{self, Read};
+use std::net::Ipv4Addr;
 use std::sync::{Arc, Mutex};
 
 use axum::Router;
@@ -38,8 +39,12 @@ pub struct Server {
 impl Server {
     /// Each call of the script has a thread to itself, so it may block.
     pub fn start(script: impl Fn(&Request) -> Reply + Send + Sync + 'static) -> io::Result<Self> {
+        Self::start_on(Ipv4Addr::LOCALHOST, script)
+    }
+
+    pub fn start_on(address: Ipv4Addr, script: impl Fn(&Request) -> Reply + Send + Sync + 'static) -> io::Result<Self> {
         let shared = Arc::new(Shared { script: Box::new(script), requests: Mutex::default() });
-        let listener = std::net::TcpListener::bind("127.0.0.1:0")?;
+        let listener = std::net::TcpListener::bind((address, 0))?;
         listener.set_nonblocking(true)?;
         let port = listener.local_addr()?.port();
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;

@@ -1,18 +1,20 @@
+use hx_contract::address;
 use hx_contract::envelope::{Envelope, StopReason};
 use hx_contract::mask::without_url_login;
-use hx_contract::settings::Settings;
 use hx_contract::vars::{self, Vars};
 use hx_scripted_model::{Protocol, Reply, Server};
 use serde::Serialize;
 use serde_json::json;
 
 use super::Context;
-use crate::config::{Backend, Choices, Network, Purpose, Setup, key_of_model};
+use crate::config::{Backend, Choices, Network, Provider, Purpose, Setup};
 use crate::display::{DIM, GREEN, Out, RED, YELLOW, paint};
 use crate::engine::{self, Image};
 use crate::error::{Context as _, Error, Result, with_causes};
-use crate::run::{Container, Interrupt, Launcher, Task, http_client};
-use crate::store::{self, Home};
+use crate::run::{Launcher, ScriptedRoute, http_client_for};
+use crate::store::Home;
+
+const REBUILD: &str = "build the image again with `hx image build`";
 
 /// Check the set-up, run the loop once on a scripted model, and say how to fix what fails
 #[derive(clap::Args)]
@@ -72,7 +74,7 @@ async fn examine(home: &Home, choices: &Choices, findings: &mut Findings) -> Opt
             .cannot("write to", &dir)
             .map_err(|it| it.hint("set HX_HOME to a folder that you can write to"))
     });
-    let scratch = findings.add("home", scratch, |_| home.path().display().to_string())?;
+    findings.add("home", scratch, |_| home.path().display().to_string())?;
     let setup = findings.add("settings", Setup::resolve(home, choices, Purpose::NewRun), |it| {
         format!("environment {}", it.environment.name)
     })?;
@@ -92,19 +94,23 @@ async fn examine(home: &Home, choices: &Choices, findings: &mut Findings) -> Opt
     });
     findings.add("image", image, |()| setup.image.clone())?;
 
+    let local_endpoint = setup.vars.text(vars::MODEL_BASE_URL).map(without_url_login);
+    let local_endpoint = local_endpoint.filter(|url| address::loopback_port(url).is_some());
     // The probes get none of the user's variables, so no credential can reach anything.
-    let setup = Setup { vars: Vars::default(), auth_file: None, ..setup };
+    let setup = Setup { vars: Vars::default(), files: Vec::new(), auth_file: None, ..setup };
     let mut launcher = Launcher { home: home.clone(), setup, engine, image_id: None };
-    let is_local = launcher.engine.location() == "local";
-    if launcher.setup.network != Network::Host || !is_local {
-        let started =
-            probe(&launcher, &scratch.path().join("start"), "/loop help", Vars::default(), StopReason::BadInput).await;
+    if launcher.setup.network != Network::Host || !launcher.engine.shares_loopback() {
+        let started = expect(launcher.probe("/loop help", Vars::default(), None).await, StopReason::BadInput, REBUILD);
         findings.add("container", started, |_| "starts with your network and limits, and returns a result".into());
+        if let Some(url) = local_endpoint {
+            findings.add("route", reach(&launcher, &url).await, |_| format!("a container reaches {url}"));
+        }
     }
-    // The scripted model listens on this machine's loopback, which a cluster cannot reach.
-    if is_local {
-        launcher.setup.network = Network::Host;
-        let looped = run_loop(&launcher, &scratch.path().join("loop")).await;
+    // The scripted model listens on this machine, which a cluster cannot reach.
+    if launcher.engine.location() == "local" {
+        let route = ScriptedRoute::through(&*launcher.engine, choices.network);
+        launcher.setup.network = route.network;
+        let looped = run_loop(&launcher, route).await;
         findings.add("loop", looped, |result| format!("pi finished {} rounds on a scripted model", result.data.rounds));
     }
     Some(())
@@ -112,8 +118,9 @@ async fn examine(home: &Home, choices: &Choices, findings: &mut Findings) -> Opt
 
 fn credential(setup: &Setup) -> Result<String> {
     let has_endpoint = setup.vars.text(vars::MODEL_BASE_URL).is_some();
-    let lacking =
-        key_of_model(setup.vars.text(vars::MODEL)).filter(|key| !has_endpoint && setup.vars.text(key).is_none());
+    let chosen = setup.choices.credential.as_deref();
+    let provider = Provider::named(setup.vars.text(vars::MODEL)).filter(|_| !has_endpoint);
+    let lacking = provider.filter(|provider| provider.keys().all(|key| Some(key) != chosen)).map(Provider::usual_key);
     match (&setup.auth_file, &setup.choices.credential) {
         (Some(path), _) => Ok(path.display().to_string()),
         _ if has_endpoint && setup.vars.text(vars::MODEL_API_KEY).is_none() => Ok("none, which a custom endpoint allows".into()),
@@ -134,60 +141,51 @@ async fn endpoint(url: &str, setup: &Setup) -> Result<String> {
     {
         return Ok(format!("{shown} is not checked, since only the container may be able to reach it"));
     }
-    let answer = async { http_client()?.get(format!("{}/models", shown.trim_end_matches('/'))).send().await }.await;
-    let answer = answer.map_err(|error| {
+    let answer =
+        async { http_client_for(&shown)?.get(format!("{}/models", shown.trim_end_matches('/'))).send().await }.await;
+    answer.map_err(|error| {
         Error::failure(format!("{shown} does not answer: {}", with_causes(&error.without_url())))
             .hint("start the server, or correct HX_MODEL_BASE_URL")
     })?;
-    if setup.network != Network::Host && matches!(answer.url().host_str(), Some("localhost" | "127.0.0.1" | "[::1]")) {
-        return Err(Error::failure(format!("{shown} answers here, but in a container that address is the container"))
-            .hint("use --network host, or `network: host`"));
-    }
     Ok(format!("{shown} answers"))
 }
 
-async fn run_loop(launcher: &Launcher, output: &std::path::Path) -> Result<Envelope> {
-    let model = Server::start(|request| match request.turn() {
+/// The entrypoint finds the address that leads to this machine, and gives it to `HX_SETUP`.
+async fn reach(launcher: &Launcher, url: &str) -> Result<Envelope> {
+    let request = r#"curl --silent --show-error --max-time 10 --output /dev/null "$HX_MODEL_BASE_URL""#;
+    let vars = [(vars::MODEL, "any"), (vars::MODEL_BASE_URL, url), (vars::SETUP, request), (vars::DRY_RUN, "on")];
+    let hint = match launcher.engine.shares_loopback() {
+        true => "use --network host, or let the server listen on the bridge's address too",
+        false => "let the server listen on an address that containers can reach, and put that in HX_MODEL_BASE_URL",
+    };
+    let probed = launcher.probe("check the route", Vars::from_iter(vars), None).await;
+    expect(probed, StopReason::DryRun, hint)
+        .map_err(|error| Error { message: format!("a container cannot reach {url}: {error}"), ..error })
+}
+
+async fn run_loop(launcher: &Launcher, route: ScriptedRoute) -> Result<Envelope> {
+    let model = Server::start_on(route.address, |request| match request.turn() {
         0 => Reply::default().bash("git --version"),
         1 => Reply::text("That works."),
         _ => Reply::default().finish("done", "The loop works."),
     });
     let model = model.map_err(|cause| Error::failure(format!("cannot start the scripted model: {cause}")))?;
     let url = model.base_url(Protocol::OpenAi);
-    let vars = Vars::from_iter([
-        (vars::MODEL, "scripted"),
-        (vars::MODEL_BASE_URL, &url),
-        (vars::MAX_RETRIES, "0"),
-        (vars::TIMEOUT_SEC, "120"),
-    ]);
-    probe(launcher, output, "check the loop", vars, StopReason::Done).await
+    let vars = Vars::from_iter([(vars::MODEL, "scripted"), (vars::MODEL_BASE_URL, &url), (vars::MAX_RETRIES, "0")]);
+    let result = launcher.probe("check the loop", vars, None).await?;
+    let hint = match result.data.stop_reason {
+        Some(StopReason::ProviderError) => {
+            "let containers reach this machine through its firewall, or try another --network"
+        }
+        _ => REBUILD,
+    };
+    expect(Ok(result), StopReason::Done, hint)
 }
 
-async fn probe(
-    launcher: &Launcher,
-    output: &std::path::Path,
-    task: &str,
-    more_vars: Vars,
-    expected: StopReason,
-) -> Result<Envelope> {
-    let (id, interrupt, settings) = (store::new_id(), Interrupt::never(), Settings::default());
-    store::create_private_dir(output)?;
-    let container = Container {
-        id: &id,
-        task: Task::Requirement(task),
-        settings: &settings,
-        more_vars,
-        workspace: None,
-        output,
-        notify: None,
-    };
-    let result = launcher.start(launcher.home.claim_new(&id)?, container, &interrupt).await?.finish(&interrupt).await?;
-    let hint = match result.data.stop_reason {
-        reason if reason == Some(expected) => return Ok(result),
-        Some(StopReason::ProviderError) => {
-            "let containers share this machine's network; in Docker Desktop, turn on host networking"
-        }
-        _ => "build the image again with `hx image build`",
-    };
-    Err(Error::failure(result.msg.unwrap_or_default()).hint(hint))
+fn expect(probed: Result<Envelope>, expected: StopReason, hint: &str) -> Result<Envelope> {
+    let result = probed?;
+    if result.data.stop_reason != Some(expected) {
+        return Err(Error::failure(result.msg.unwrap_or_default()).hint(hint));
+    }
+    Ok(result)
 }

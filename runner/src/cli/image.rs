@@ -42,7 +42,7 @@ pub struct Args {
 
 pub async fn build(context: &Context, args: Args) -> Result<u8> {
     let config = Config::load(&context.home)?;
-    let defaults = Build::from_config(&config);
+    let defaults = Build::from_config(&config)?;
     let mut build =
         Build { tag: args.tag, skills: args.skill, network: args.network.unwrap_or(defaults.network), ..defaults };
     build.args.extend(

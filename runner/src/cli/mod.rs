@@ -134,7 +134,7 @@ async fn dispatch(command: Command, context: &Context) -> Result<u8> {
         Command::Report(args) => report::run(context, args),
         Command::Image(image::Command::Build(args)) => image::build(context, args).await,
         Command::Doctor(args) => doctor::run(context, args).await,
-        Command::Demo(args) => demo::run(context, args),
+        Command::Demo(args) => demo::run(context, args).await,
         Command::Completions(args) => completions::run(args),
     }
 }

@@ -5,38 +5,21 @@ use std::path::PathBuf;
 use hx_contract::vars::{self, Vars};
 
 use super::environment::Auth;
+use super::providers::{FALL_BACKS, GENERAL_LOGINS, GOOGLE_LOGIN_FILE, PROVIDERS, Provider};
 use crate::error::{Error, Result};
 use crate::home::home_relative;
 
-/// The variable that pi reads for each provider. The first four are also the fall-backs, in order.
-const PROVIDER_KEYS: [(&str, &str); 20] = [
-    ("anthropic", "ANTHROPIC_API_KEY"),
-    ("openai", "OPENAI_API_KEY"),
-    ("google", "GEMINI_API_KEY"),
-    ("openrouter", "OPENROUTER_API_KEY"),
-    ("amazon-bedrock", "AWS_BEARER_TOKEN_BEDROCK"),
-    ("azure", "AZURE_OPENAI_API_KEY"),
-    ("cerebras", "CEREBRAS_API_KEY"),
-    ("deepseek", "DEEPSEEK_API_KEY"),
-    ("fireworks", "FIREWORKS_API_KEY"),
-    ("google-vertex", "GOOGLE_CLOUD_API_KEY"),
-    ("groq", "GROQ_API_KEY"),
-    ("huggingface", "HF_TOKEN"),
-    ("kimi-coding", "KIMI_API_KEY"),
-    ("minimax", "MINIMAX_API_KEY"),
-    ("mistral", "MISTRAL_API_KEY"),
-    ("moonshotai", "MOONSHOT_API_KEY"),
-    ("together", "TOGETHER_API_KEY"),
-    ("vercel-ai-gateway", "AI_GATEWAY_API_KEY"),
-    ("xai", "XAI_API_KEY"),
-    ("zai", "ZAI_API_KEY"),
-];
-const FALL_BACKS: usize = 4;
+/// Where `gcloud auth application-default login` leaves its file, below the home folder.
+const GCLOUD_LOGIN: &str = ".config/gcloud/application_default_credentials.json";
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Credential {
     None,
-    Variable { name: String, value: String },
+    /// `key` names the one of `values` that the login rests on.
+    Variables {
+        key: String,
+        values: Vars,
+    },
     AuthFile(PathBuf),
 }
 
@@ -50,30 +33,12 @@ pub struct Wanted<'a> {
     pub transcripts_model: Option<&'a str>,
     /// What the user gave through `env` and `--env`.
     pub given: &'a Vars,
-}
-
-fn key_among(keys: &'static [(&str, &str)], model_or_provider: Option<&str>) -> Option<&'static str> {
-    let provider = model_or_provider?.split('/').next()?;
-    keys.iter().find(|(known, _)| known.eq_ignore_ascii_case(provider)).map(|(_, key)| *key)
-}
-
-/// The variable that pi reads for this model, if hx knows it.
-pub fn key_of_model(model: Option<&str>) -> Option<&'static str> {
-    key_among(&PROVIDER_KEYS, model)
+    /// hx's own variables.
+    pub shell: &'a Vars,
 }
 
 impl Wanted<'_> {
     pub fn choose(&self) -> Result<Credential> {
-        let lookup = |name: &str| {
-            self.given.string(name).or_else(|| std::env::var(name).ok().filter(|it| !it.trim().is_empty()))
-        };
-        let has_endpoint = self.given.text(vars::MODEL_BASE_URL).is_some();
-        let provider = self.auth.and_then(|auth| auth.provider.as_deref());
-        let providers_key = match has_endpoint {
-            true => Some(vars::MODEL_API_KEY),
-            false => key_among(&PROVIDER_KEYS, provider.or(self.model)),
-        };
-
         if let Some(path) = self.auth.and_then(|auth| auth.auth_json_path.as_deref()).map(home_relative) {
             return std::fs::canonicalize(&path).map(Credential::AuthFile).map_err(|cause| {
                 Error::usage(format!("cannot read {}: {cause}", path.display()))
@@ -81,29 +46,87 @@ impl Wanted<'_> {
             });
         }
         let source = self.auth.and_then(|auth| auth.api_key_env.as_deref());
-        if let Some(source) = source.filter(|_| !has_endpoint || self.given.text(vars::MODEL_API_KEY).is_none()) {
-            let value = lookup(source).ok_or_else(|| {
-                Error::usage(format!("{source} is not set, and the environment's auth needs it"))
-                    .hint(format!("export {source}"))
-            })?;
-            // A key that is known to be one provider's never goes to another, or to a custom endpoint.
-            let own_name = key_among(&PROVIDER_KEYS, provider)
-                .or(PROVIDER_KEYS.map(|it| it.1).into_iter().find(|key| *key == source));
-            if let Some(name) = own_name.filter(|_| has_endpoint) {
-                tracing::warn!(
-                    "{name} is not sent to a custom endpoint; if it should be, set {} to it",
-                    vars::MODEL_API_KEY
-                );
-            }
-            return Ok(Credential::Variable { name: own_name.or(providers_key).unwrap_or(source).to_owned(), value });
+        match source.filter(|_| !self.has_endpoint() || self.given.text(vars::MODEL_API_KEY).is_none()) {
+            Some(source) => self.take_from(source),
+            None => Ok(self
+                .candidates()
+                .find_map(|key| Some(self.login(key, self.lookup(key)?)))
+                .unwrap_or(Credential::None)),
         }
-        let fall_backs = &PROVIDER_KEYS[..FALL_BACKS];
-        let preferred = [providers_key, self.recorded, key_among(fall_backs, self.transcripts_model)];
-        let given_first = PROVIDER_KEYS.iter().map(|(_, key)| *key).filter(|key| self.given.text(key).is_some());
-        let mut names =
-            preferred.into_iter().flatten().chain(given_first).chain(fall_backs.iter().map(|(_, key)| *key));
-        let found = names.find_map(|name| Some(Credential::Variable { name: name.to_owned(), value: lookup(name)? }));
-        Ok(found.unwrap_or(Credential::None))
+    }
+
+    fn has_endpoint(&self) -> bool {
+        self.given.text(vars::MODEL_BASE_URL).is_some()
+    }
+
+    fn auths_provider(&self) -> Option<&str> {
+        self.auth.and_then(|auth| auth.provider.as_deref())
+    }
+
+    /// The provider that the user's own settings name.
+    fn provider(&self) -> Option<&'static Provider> {
+        Provider::named(self.auths_provider().or(self.model)).filter(|_| !self.has_endpoint())
+    }
+
+    fn lookup(&self, name: &str) -> Option<String> {
+        let gclouds = || {
+            let path = PathBuf::from(self.shell.text("HOME")?).join(GCLOUD_LOGIN);
+            (name == GOOGLE_LOGIN_FILE && path.exists()).then(|| path.to_string_lossy().into_owned())
+        };
+        self.given.string(name).or_else(|| self.shell.string(name)).or_else(gclouds)
+    }
+
+    /// The key is in the variable that `apiKeyEnv` names.
+    fn take_from(&self, source: &str) -> Result<Credential> {
+        let value = self.lookup(source).ok_or_else(|| {
+            Error::usage(format!("{source} is not set, and the environment's auth needs it"))
+                .hint(format!("export {source}"))
+        })?;
+        // A key that is known to be one provider's never goes to another, or to a custom endpoint.
+        let owner = Provider::named(self.auths_provider()).or(Provider::reading(source));
+        let own_name = owner.map(|owner| owner.keys().find(|key| *key == source).unwrap_or(owner.usual_key()));
+        if let Some(name) = own_name.filter(|_| self.has_endpoint()) {
+            tracing::warn!(
+                "{name} is not sent to a custom endpoint; if it should be, set {} to it",
+                vars::MODEL_API_KEY
+            );
+        }
+        let endpoints = self.has_endpoint().then_some(vars::MODEL_API_KEY);
+        let key = own_name.or(endpoints).or(self.provider().map(Provider::usual_key)).unwrap_or(source);
+        Ok(self.login(key, value))
+    }
+
+    /// The variables to try, the best first.
+    fn candidates(&self) -> impl Iterator<Item = &str> {
+        let is_given = |key: &&str| self.given.text(key).is_some();
+        let all_given = || PROVIDERS.iter().flat_map(Provider::keys).filter(is_given);
+        let fall_backs = &PROVIDERS[..FALL_BACKS];
+        let transcripts = Provider::named(self.transcripts_model).map(|provider| provider.name);
+
+        let mut own = Vec::from_iter(self.provider().into_iter().flat_map(Provider::keys));
+        own.sort_by_key(|key| (!is_given(key), Some(*key) != self.recorded));
+        let mut others = Vec::new();
+        others.extend(fall_backs.iter().filter(|it| Some(it.name) == transcripts).flat_map(Provider::keys));
+        others.extend(all_given().filter(|key| !GENERAL_LOGINS.contains(key)));
+        others.extend(fall_backs.iter().map(Provider::usual_key));
+        others.extend(fall_backs.iter().flat_map(Provider::keys));
+        others.extend(all_given());
+        let endpoints = Vec::from_iter(self.has_endpoint().then_some(vars::MODEL_API_KEY));
+        [endpoints, own, Vec::from_iter(self.recorded), others].into_iter().flatten()
+    }
+
+    /// `key` with all that its provider needs beside it.
+    fn login(&self, key: &str, value: String) -> Credential {
+        let mut values = Vars::default();
+        let reads_it = |provider: &&Provider| provider.keys().any(|own| own == key);
+        if let Some(provider) = self.provider().filter(reads_it).or(Provider::reading(key)) {
+            let login = provider.logins.iter().filter(|login| login[0] == key).flat_map(|login| login.iter());
+            for name in login.chain(provider.settings) {
+                values.0.extend(self.lookup(name).map(|value| ((*name).to_owned(), value)));
+            }
+        }
+        values.set(key, value);
+        Credential::Variables { key: key.to_owned(), values }
     }
 }
 
@@ -111,33 +134,60 @@ impl Wanted<'_> {
 mod tests {
     use super::*;
 
+    fn set(names: &str) -> Vars {
+        names.split_whitespace().map(|name| (name, format!("the {name}"))).collect()
+    }
+
+    fn choose(auth: Option<&Auth>, model: &str, given: &Vars, shell: &Vars) -> (String, Vars) {
+        match (Wanted { auth, model: Some(model), recorded: None, transcripts_model: None, given, shell }).choose() {
+            Ok(Credential::Variables { key, values }) => (key, values),
+            other => panic!("{other:?}"),
+        }
+    }
+
     #[test]
     fn a_key_goes_only_to_its_own_provider() {
-        let (endpoint, its_key) =
-            ((vars::MODEL_BASE_URL, "http://127.0.0.1:1"), (vars::MODEL_API_KEY, "the endpoint's"));
-        for (provider, source, model, more, expected) in [
-            (Some("anthropic"), "TEAM_KEY", "openai/x", vec![], ("ANTHROPIC_API_KEY", "mine")),
-            (None, "TEAM_KEY", "openai/x", vec![], ("OPENAI_API_KEY", "mine")),
-            (None, "ANTHROPIC_API_KEY", "openai/x", vec![], ("ANTHROPIC_API_KEY", "mine")),
-            (None, "ANTHROPIC_API_KEY", "x", vec![endpoint], ("ANTHROPIC_API_KEY", "mine")),
-            (Some("anthropic"), "TEAM_KEY", "x", vec![endpoint], ("ANTHROPIC_API_KEY", "mine")),
-            (None, "TEAM_KEY", "x", vec![endpoint], (vars::MODEL_API_KEY, "mine")),
-            (None, "TEAM_KEY", "x", vec![endpoint, its_key], its_key),
+        let (endpoint, its_key) = (vars::MODEL_BASE_URL, vars::MODEL_API_KEY);
+        for (provider, source, model, given, expected) in [
+            (Some("anthropic"), "TEAM_KEY", "openai/x", String::new(), ("ANTHROPIC_API_KEY", "TEAM_KEY")),
+            (None, "TEAM_KEY", "openai/x", String::new(), ("OPENAI_API_KEY", "TEAM_KEY")),
+            (None, "ANTHROPIC_API_KEY", "openai/x", String::new(), ("ANTHROPIC_API_KEY", "ANTHROPIC_API_KEY")),
+            (
+                Some("anthropic"),
+                "ANTHROPIC_AUTH_TOKEN",
+                "x",
+                String::new(),
+                ("ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_AUTH_TOKEN"),
+            ),
+            (None, "ANTHROPIC_API_KEY", "x", endpoint.into(), ("ANTHROPIC_API_KEY", "ANTHROPIC_API_KEY")),
+            (Some("anthropic"), "TEAM_KEY", "x", endpoint.into(), ("ANTHROPIC_API_KEY", "TEAM_KEY")),
+            (None, "TEAM_KEY", "x", endpoint.into(), (its_key, "TEAM_KEY")),
+            (None, "TEAM_KEY", "x", format!("{endpoint} {its_key}"), (its_key, its_key)),
         ] {
             let auth =
                 Auth { provider: provider.map(Into::into), api_key_env: Some(source.into()), auth_json_path: None };
-            let given = more.into_iter().chain([(source, "mine")]).collect();
-            let wanted = Wanted {
-                auth: Some(&auth),
-                model: Some(model),
-                recorded: None,
-                transcripts_model: None,
-                given: &given,
-            };
-            assert_eq!(
-                wanted.choose().unwrap(),
-                Credential::Variable { name: expected.0.into(), value: expected.1.into() }
-            );
+            let (key, values) = choose(Some(&auth), model, &set(&given), &set(source));
+            assert_eq!(key, expected.0);
+            assert_eq!(values, Vars::from_iter([(key, format!("the {}", expected.1))]));
+        }
+    }
+
+    #[test]
+    fn a_login_is_taken_whole_and_alone() {
+        let aws = "AWS_ACCESS_KEY_ID AWS_SECRET_ACCESS_KEY AWS_SESSION_TOKEN AWS_REGION";
+        let vertex = "GOOGLE_APPLICATION_CREDENTIALS GOOGLE_CLOUD_PROJECT GOOGLE_CLOUD_LOCATION";
+        let everything = format!("{aws} {vertex} ANTHROPIC_API_KEY OPENAI_API_KEY");
+        for (model, given, shell, expected) in [
+            ("amazon-bedrock/x", "", &*everything, aws),
+            ("amazon-bedrock/x", aws, "AWS_BEARER_TOKEN_BEDROCK", aws),
+            ("amazon-bedrock/x", "AWS_BEARER_TOKEN_BEDROCK", aws, "AWS_BEARER_TOKEN_BEDROCK AWS_REGION"),
+            ("Google-Vertex/x", "", &everything, vertex),
+            ("anthropic/x", aws, "ANTHROPIC_AUTH_TOKEN OPENAI_API_KEY", "ANTHROPIC_AUTH_TOKEN"),
+            ("sonnet", aws, "OPENAI_API_KEY", "OPENAI_API_KEY"),
+            ("sonnet", aws, "", aws),
+            ("sonnet", "", "ANTHROPIC_OAUTH_TOKEN AWS_ACCESS_KEY_ID", "ANTHROPIC_OAUTH_TOKEN"),
+        ] {
+            assert_eq!(choose(None, model, &set(given), &set(shell)).1, set(expected), "{model} with {given}");
         }
     }
 }

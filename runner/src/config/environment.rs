@@ -47,6 +47,7 @@ const KEYS: yaml::Schema = &[
             "context",
             "namespace",
             "serviceAccount",
+            "annotations",
             "nodeSelector",
             "tolerations",
             "imagePullSecrets",
@@ -85,14 +86,28 @@ pub struct Auth {
 
 /// For the three resources, 0 means no limit.
 #[derive(Debug, Clone, Copy, Default, Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[serde(rename_all = "camelCase", default)]
 pub struct Limits {
     /// `None` leaves it to the container, so that a default cannot tighten `/loop --minutes`.
+    #[serde(deserialize_with = "yaml::unquoted")]
     pub timeout_sec: Option<u64>,
-    #[serde(rename = "memoryMB")]
+    #[serde(rename = "memoryMB", deserialize_with = "yaml::unquoted")]
     pub memory_mb: Option<u32>,
+    #[serde(deserialize_with = "yaml::unquoted")]
     pub cpus: Option<f64>,
+    #[serde(deserialize_with = "yaml::unquoted")]
     pub pids: Option<u32>,
+}
+
+impl Limits {
+    fn over(self, below: Self) -> Self {
+        Self {
+            timeout_sec: self.timeout_sec.or(below.timeout_sec),
+            memory_mb: self.memory_mb.or(below.memory_mb),
+            cpus: self.cpus.or(below.cpus),
+            pids: self.pids.or(below.pids),
+        }
+    }
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]
@@ -101,12 +116,16 @@ pub struct KubernetesSettings {
     pub context: Option<String>,
     pub namespace: Option<String>,
     pub service_account: Option<String>,
+    pub annotations: Option<BTreeMap<String, String>>,
     pub node_selector: Option<BTreeMap<String, String>>,
     pub tolerations: Option<Vec<Toleration>>,
     pub image_pull_secrets: Option<Vec<String>>,
     pub image_pull_policy: Option<String>,
+    #[serde(deserialize_with = "yaml::unquoted")]
     pub run_as_user: Option<u32>,
+    #[serde(deserialize_with = "yaml::unquoted")]
     pub start_timeout_sec: Option<u32>,
+    #[serde(deserialize_with = "yaml::unquoted")]
     pub keep_sec: Option<u32>,
 }
 
@@ -116,6 +135,7 @@ impl KubernetesSettings {
             context: self.context.or(below.context),
             namespace: self.namespace.or(below.namespace),
             service_account: self.service_account.or(below.service_account),
+            annotations: self.annotations.or(below.annotations),
             node_selector: self.node_selector.or(below.node_selector),
             tolerations: self.tolerations.or(below.tolerations),
             image_pull_secrets: self.image_pull_secrets.or(below.image_pull_secrets),
@@ -141,7 +161,9 @@ struct File {
     network: Option<Network>,
     tools: Option<Vec<String>>,
     env: Option<BTreeMap<String, Tagged<Option<String>>>>,
+    #[serde(deserialize_with = "yaml::unquoted")]
     read_only: Option<bool>,
+    #[serde(deserialize_with = "yaml::unquoted")]
     drop_capabilities: Option<bool>,
     kubernetes: Option<KubernetesSettings>,
 }
@@ -154,6 +176,8 @@ pub struct Environment {
     pub backend: Option<Backend>,
     pub auth: Option<Auth>,
     pub limits: Limits,
+    /// Those of `limits` that the user set. An engine may go without the others.
+    pub own_limits: Limits,
     pub network: Network,
     pub tools: Option<Vec<String>>,
     pub env: BTreeMap<String, EnvValue>,
@@ -250,12 +274,10 @@ impl Environment {
             return Err(Error::usage(format!("{}: cpus is out of range", document.place(&["limits", "cpus"])))
                 .hint("use 0.01 to 4096, or 0 for no limit"));
         }
-        self.limits = Limits {
-            timeout_sec: limits.timeout_sec.or(self.limits.timeout_sec),
-            memory_mb: limits.memory_mb.or(self.limits.memory_mb),
-            cpus: limits.cpus.or(self.limits.cpus),
-            pids: limits.pids.or(self.limits.pids),
-        };
+        self.limits = limits.over(self.limits);
+        if !document.is_built_in() {
+            self.own_limits = limits.over(self.own_limits);
+        }
         if let Some(auth) = file.auth {
             self.auth =
                 Some(Auth { auth_json_path: expanded(auth.auth_json_path, &["auth", "authJsonPath"])?, ..auth });

@@ -4,13 +4,17 @@ mod choices;
 mod credential;
 mod environment;
 mod interpolate;
+mod outside;
+mod providers;
 mod setup;
+mod variables;
 mod yaml;
 
 pub use choices::{Choices, EnvFlag};
-pub use credential::key_of_model;
-pub use environment::{Backend, Environment, KubernetesSettings, Network};
-pub use setup::{Purpose, Setup};
+pub use environment::{Backend, Environment, KubernetesSettings, Limits, Network};
+pub use outside::{ca_file, proxies, shell};
+pub use providers::Provider;
+pub use setup::{InputFile, Purpose, Setup};
 
 use std::collections::BTreeMap;
 
@@ -34,9 +38,12 @@ pub struct Config {
     pub build_args: Option<BTreeMap<String, String>>,
     #[serde(deserialize_with = "yaml::any_case")]
     pub build_network: Option<Network>,
+    /// Certificates for builds and containers to trust, beside the image's own.
+    pub ca_file: Option<String>,
 }
 
-const KEYS: yaml::Schema = &[("", &["backend", "image", "environment", "workspaceBase", "buildArgs", "buildNetwork"])];
+const KEYS: yaml::Schema =
+    &[("", &["backend", "image", "environment", "workspaceBase", "buildArgs", "buildNetwork", "caFile"])];
 
 impl Config {
     pub fn load(home: &Home) -> Result<Self> {

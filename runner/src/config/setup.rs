@@ -1,29 +1,18 @@
 //! Combines flags, the environment, the config and a recorded run into what one container is given.
 
-use std::collections::BTreeSet;
 use std::path::PathBuf;
 
+use hx_contract::address;
 use hx_contract::mask::{self, Masker};
 use hx_contract::settings::Settings;
 use hx_contract::vars::{self, Vars};
 
 use super::credential::{Credential, Wanted};
-use super::{Backend, Choices, Config, DEFAULT_IMAGE, EnvFlag, Environment, Network};
+use super::providers::LOGIN_FILES;
+use super::variables::{Gathered, Sources, has_login};
+use super::{Backend, Choices, Config, DEFAULT_IMAGE, EnvFlag, Environment, Network, outside};
 use crate::error::{Context, Error, Result};
-use crate::home::Home;
-
-/// hx sets these itself, and they would point past its mounts.
-const RESERVED: [&str; 9] = [
-    vars::REQUIREMENT,
-    vars::REQUIREMENT_FILE,
-    vars::RUN_ID,
-    vars::OUTPUT_DIR,
-    vars::FORK_DIR,
-    vars::PATCH_FILE,
-    vars::PATCH,
-    vars::SEED_DIR,
-    vars::AWAIT_FILE,
-];
+use crate::home::{Home, home_relative};
 
 #[derive(Clone, Copy)]
 pub enum Purpose<'a> {
@@ -39,6 +28,27 @@ pub enum Purpose<'a> {
     },
 }
 
+impl Purpose<'_> {
+    fn passes_secrets(self) -> bool {
+        !matches!(self, Self::Fork { pass_secrets: false, .. })
+    }
+
+    fn transcripts_model(&self) -> Option<&str> {
+        match self {
+            Self::NewRun => None,
+            Self::Fork { transcripts_model, .. } => *transcripts_model,
+        }
+    }
+}
+
+/// A file of this machine that the container gets a copy of, and the variable that says where.
+#[derive(Debug, Clone, PartialEq)]
+pub struct InputFile {
+    pub variable: &'static str,
+    pub name: &'static str,
+    pub source: PathBuf,
+}
+
 pub struct Setup {
     pub config: Config,
     pub environment: Environment,
@@ -46,6 +56,9 @@ pub struct Setup {
     pub backend: Option<Backend>,
     pub network: Network,
     pub vars: Vars,
+    /// The shell's proxy variables, for a container on this machine.
+    pub proxies: Vars,
+    pub files: Vec<InputFile>,
     pub auth_file: Option<PathBuf>,
     /// Knows every secret that hx has seen, passed or not.
     pub masker: Masker,
@@ -55,97 +68,43 @@ pub struct Setup {
 
 impl Setup {
     pub fn resolve(home: &Home, flags: &Choices, purpose: Purpose) -> Result<Self> {
+        Self::resolve_in(&outside::shell(), home, flags, purpose)
+    }
+
+    fn resolve_in(shell: &Vars, home: &Home, flags: &Choices, purpose: Purpose) -> Result<Self> {
         let config = Config::load(home)?;
-        let none = Choices::default();
-        let (recorded, transcripts_model, pass_secrets) = match purpose {
-            Purpose::NewRun => (&none, None, true),
-            Purpose::Fork { recorded, transcripts_model, pass_secrets, .. } => {
-                (recorded.unwrap_or(&none), transcripts_model, pass_secrets)
-            }
-        };
-        let name = [&flags.environment, &recorded.environment, &config.environment].into_iter().flatten().next();
-        let mut name = name.map_or("default", String::as_str).to_owned();
-        if Environment::is_path(&name) {
-            name = std::path::absolute(&name).unreadable(name.as_ref())?.to_string_lossy().into_owned();
-        }
-        let environment = Environment::load(home, &name)?;
-        // Naming an environment puts it above the recording. One that is only inherited stays below.
-        let is_named = flags.environment.is_some();
-        let recorded = if is_named && recorded.environment.as_ref() != Some(&name) { &none } else { recorded };
-        let keeps_settings = !is_named && matches!(purpose, Purpose::Fork { has_settings: true, .. });
+        let layers = Layers::stack(home, &config, flags, purpose)?;
+        let mut gathered = layers.gather(shell, purpose.passes_secrets())?;
+        let credential = layers.choose_credential(&gathered.all, shell, purpose.transcripts_model())?;
+        gathered.all.0.extend(flags.model.clone().map(|model| (vars::MODEL.to_owned(), model)));
 
-        let inherited = recorded.env.iter().filter(|flag| !vars::RECORDED.contains(&flag.name.as_str()));
-        let env_flags: Vec<EnvFlag> = inherited
-            .filter(|old| flags.env.iter().all(|new| new.name != old.name))
-            .chain(&flags.env)
-            .cloned()
-            .collect();
-        // A recording holds these two without their secrets, so the environment that they came from supplies them again.
-        let mut may_be_masked = vec![vars::SKILLS, vars::VERIFY];
-        may_be_masked.retain(|name| pass_secrets && recorded.env.iter().all(|flag| flag.name != *name));
-        let Gathered { mut vars, secrets, all } =
-            gather(&environment, &env_flags, keeps_settings.then_some(&may_be_masked), pass_secrets)?;
-        if let Some(model) = &flags.model {
-            vars.set(vars::MODEL, model);
+        let mut access = Access::grant(&gathered, credential, purpose.passes_secrets());
+        if !access.withheld.is_empty() {
+            tracing::warn!("withheld from the samples: {}; --pass-secrets passes them", access.withheld.join(", "));
         }
-        let credential = Wanted {
-            auth: environment.auth.as_ref(),
-            model: vars.text(vars::MODEL).or(recorded.model.as_deref()).or(environment.model.as_deref()),
-            recorded: recorded.credential.as_deref(),
-            transcripts_model,
-            given: &all,
-        }
-        .choose()?;
+        let mut files = access.take_login_files();
+        let ca_file = outside::ca_file(&config, shell)?.filter(|_| access.vars.text(address::CA_FILE).is_none());
+        files.extend(ca_file.map(|source| InputFile { variable: address::CA_FILE, name: "ca.pem", source }));
+        let proxies = outside::proxies(shell, |name| gathered.all.0.contains_key(name));
 
-        let mut withheld: BTreeSet<&String> =
-            secrets.iter().filter(|name| !pass_secrets && *name != vars::NPM_TOKEN).collect();
-        vars.0.retain(|name, _| !withheld.contains(name));
-        let mut known: Vec<(String, String)> =
-            secrets.iter().filter_map(|name| Some((name.clone(), all.string(name)?))).collect();
-        let (mut auth_file, mut credential_name) = (None, None);
-        match credential {
-            // At a custom endpoint, a provider's own key is just another secret.
-            Credential::Variable { name, .. }
-                if !pass_secrets && vars.text(vars::MODEL_BASE_URL).is_some() && name != vars::MODEL_API_KEY => {}
-            Credential::Variable { name, value } => {
-                vars.set(&name, &value);
-                withheld.remove(&name);
-                known.push((name.clone(), value));
-                credential_name = Some(name);
-            }
-            Credential::AuthFile(path) => auth_file = Some(path),
-            Credential::None => {}
-        }
-        if !withheld.is_empty() {
-            let names = withheld.into_iter().map(String::as_str).collect::<Vec<_>>().join(", ");
-            tracing::warn!("withheld from the samples: {names}; --pass-secrets passes them");
-        }
-
-        let image = [&flags.image, &recorded.image, &environment.image, &config.image].into_iter().flatten().next();
-        let image = image.map_or(DEFAULT_IMAGE, String::as_str).to_owned();
-        let backend = flags.backend.or(recorded.backend).or(environment.backend).or(config.backend);
-        let network = flags.network.or(recorded.network).unwrap_or(environment.network);
-        let masker = Masker::new(&all, &known);
-        let is_storable = |flag: &EnvFlag, value: &String| {
-            !secrets.contains(&flag.name) && !masker.finds(value.as_bytes()) && mask::without_url_login(value) == *value
-        };
-        let env = env_flags.iter().map(|flag| EnvFlag {
-            name: flag.name.clone(),
-            value: flag.value.clone().filter(|value| is_storable(flag, value)),
-        });
-        let choices = Choices {
-            environment: Some(name),
-            model: vars.string(vars::MODEL).or(recorded.model.clone()),
-            image: Some(image.clone()),
-            backend,
-            network: Some(network),
-            env: env.collect(),
-            credential: credential_name,
-            overrides_settings: !keeps_settings,
-        };
-        vars.set(vars::IMAGE, &image);
-        list_secrets(&mut vars, &known);
-        Ok(Self { config, environment, image, backend, network, vars, auth_file, masker, choices })
+        let masker = Masker::new(&gathered.all, &access.secret_values);
+        let choices = Choices { credential: access.key.clone(), ..layers.choices(&config, &gathered, &masker) };
+        let image = choices.image.clone().unwrap_or_default();
+        access.vars.set(vars::IMAGE, &image);
+        access.list_secrets();
+        Ok(Self {
+            config,
+            environment: layers.environment,
+            image,
+            backend: choices.backend,
+            network: choices.network.unwrap_or_default(),
+            vars: access.vars,
+            proxies,
+            files,
+            auth_file: access.auth_file,
+            masker,
+            choices,
+        })
     }
 
     /// The settings that the entrypoint will arrive at in a fork.
@@ -161,95 +120,157 @@ impl Setup {
     }
 }
 
-/// The container knows a secret only by its name, and hx also by where its value came from.
-fn list_secrets(vars: &mut Vars, known: &[(String, String)]) {
-    let is_unnoticed = |(name, value): &&(String, String)| {
-        vars.text(name).is_some() && mask::is_long_enough(value) && !mask::is_secret(name, vars)
-    };
-    let mut names = Vec::from_iter(known.iter().filter(is_unnoticed).map(|(name, _)| name.clone()));
-    if !names.is_empty() {
-        names.extend(vars.string(vars::SECRET_VARS));
-        vars.set(vars::SECRET_VARS, names.join(","));
-    }
+/// What has a say, from the top: the flags, a recording, and the environment.
+struct Layers<'a> {
+    flags: &'a Choices,
+    /// Empty if there is none, or if the flags name another environment.
+    recorded: Choices,
+    /// As it can be loaded again from any folder.
+    environment_name: String,
+    environment: Environment,
+    /// The recording's model, tools and limits hold, and not the environment's.
+    keeps_settings: bool,
 }
 
-struct Gathered {
-    vars: Vars,
-    /// The names that a sample does not get.
-    secrets: BTreeSet<String>,
-    /// Every value that could be resolved, including those that are not passed.
-    all: Vars,
-}
-
-/// With `keeps_settings_but`, a recording's settings hold, except for those of the named ones that have a secret.
-fn gather(
-    environment: &Environment,
-    flags: &[EnvFlag],
-    keeps_settings_but: Option<&[&str]>,
-    pass_secrets: bool,
-) -> Result<Gathered> {
-    let mut all = Vars::default();
-    all.set(vars::ENVIRONMENT_NAME, &environment.name);
-    let provider = environment.auth.as_ref().and_then(|auth| auth.provider.clone());
-    let timeout = environment.limits.timeout_sec.map(|seconds| seconds.to_string());
-    // An empty list would count as unset, and so allow every tool.
-    let tools =
-        environment.tools.as_ref().map(|tools| if tools.is_empty() { "loop_finish".into() } else { tools.join(",") });
-    let keys = [
-        (vars::PROVIDER, provider),
-        (vars::MODEL, environment.model.clone()),
-        (vars::TIMEOUT_SEC, timeout),
-        (vars::TOOLS, tools),
-    ];
-    all.0.extend(keys.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?))));
-    let mut unresolved = Vec::new();
-    for (name, value) in environment.env.iter().filter(|(name, _)| flags.iter().all(|flag| flag.name != **name)) {
-        match value.resolve() {
-            Ok(value) => all.set(name, value),
-            Err(error) => unresolved.push((name, error)),
-        }
-    }
-    if let Some(may_be_masked) = keeps_settings_but {
-        let is_incomplete = |name: &str, value: &str| {
-            let mut sources = environment.env.get(name).map(|value| value.sources()).unwrap_or_default().into_iter();
-            may_be_masked.contains(&name)
-                && (mask::without_url_login(value) != value
-                    || sources.any(|source| mask::is_secret(&source, &Vars::default())))
+impl<'a> Layers<'a> {
+    fn stack(home: &Home, config: &Config, flags: &'a Choices, purpose: Purpose) -> Result<Self> {
+        let (recorded, has_settings) = match purpose {
+            Purpose::NewRun => (Choices::default(), false),
+            Purpose::Fork { recorded, has_settings, .. } => (recorded.cloned().unwrap_or_default(), has_settings),
         };
-        all.0.retain(|name, value| !vars::RECORDED.contains(&name.as_str()) || is_incomplete(name, value));
-    }
-    let mut unset = Vec::new();
-    for EnvFlag { name, value } in flags {
-        match value.clone().or_else(|| std::env::var(name).ok()) {
-            Some(value) => all.set(name, value),
-            None => unset.push(name),
+        let name = [&flags.environment, &recorded.environment, &config.environment].into_iter().flatten().next();
+        let mut name = name.map_or("default", String::as_str).to_owned();
+        if Environment::is_path(&name) {
+            name = std::path::absolute(&name).unreadable(name.as_ref())?.to_string_lossy().into_owned();
         }
+        // Naming an environment puts it above the recording. One that is only inherited stays below.
+        let is_named = flags.environment.is_some();
+        let is_replaced = is_named && recorded.environment.as_ref() != Some(&name);
+        Ok(Self {
+            flags,
+            recorded: if is_replaced { Choices::default() } else { recorded },
+            environment: Environment::load(home, &name)?,
+            environment_name: name,
+            keeps_settings: has_settings && !is_named,
+        })
     }
 
-    let masker = Masker::new(&all, &[]);
-    let is_secret = |name: &String| {
-        let is_endpoint = [vars::MODEL_BASE_URL, vars::NPM_REGISTRY].contains(&name.as_str())
-            || vars::RECORDED.contains(&name.as_str());
-        let sources = environment.env.get(name).map(|value| value.sources()).unwrap_or_default();
-        let holds_one =
-            all.text(name).is_some_and(|it| masker.finds(it.as_bytes()) || mask::without_url_login(it) != it);
-        // Ten samples must not post ten sets of progress notes.
-        name == vars::TRACKER_URL
-            || mask::is_secret(name, &all)
-            || (!is_endpoint && (holds_one || sources.iter().any(|source| mask::is_secret(source, &all))))
-    };
-    let names = all.0.keys().chain(unresolved.iter().map(|(name, _)| *name)).chain(unset.iter().copied());
-    let secrets: BTreeSet<String> = names.filter(|name| is_secret(name)).cloned().collect();
-    let is_needed = |name: &String| pass_secrets || !secrets.contains(name);
-    if let Some((_, error)) = unresolved.into_iter().find(|(name, _)| is_needed(name)) {
-        return Err(error);
+    /// The recording's `--env` flags and today's. Those that set its settings are in the fork already.
+    fn env_flags(&self) -> Vec<EnvFlag> {
+        let is_inherited = |old: &&EnvFlag| {
+            !vars::RECORDED.contains(&old.name.as_str()) && self.flags.env.iter().all(|new| new.name != old.name)
+        };
+        self.recorded.env.iter().filter(is_inherited).chain(&self.flags.env).cloned().collect()
     }
-    for name in unset.into_iter().filter(|name| is_needed(name) || *name == vars::MODEL_API_KEY) {
-        tracing::warn!("{name} is not set in this shell, so it is not passed; export it, or give --env {name}=VALUE");
+
+    fn gather(&self, shell: &Vars, pass_secrets: bool) -> Result<Gathered> {
+        // A recording holds these two without their secrets, so the environment that they came from supplies them again.
+        let mut may_be_masked = vec![vars::SKILLS, vars::VERIFY];
+        may_be_masked.retain(|name| pass_secrets && self.recorded.env.iter().all(|flag| flag.name != *name));
+        let keeps_settings_but = self.keeps_settings.then_some(&*may_be_masked);
+        Sources { environment: &self.environment, flags: &self.env_flags(), shell, keeps_settings_but, pass_secrets }
+            .gather()
     }
-    let mut vars = all.clone();
-    for name in RESERVED.into_iter().filter(|name| vars.0.remove(*name).is_some()) {
-        tracing::warn!("{name} is ignored, since hx sets it");
+
+    fn choose_credential(&self, given: &Vars, shell: &Vars, transcripts_model: Option<&str>) -> Result<Credential> {
+        let chosen_now = self.flags.model.as_deref().or(given.text(vars::MODEL));
+        Wanted {
+            auth: self.environment.auth.as_ref(),
+            model: chosen_now.or(self.recorded.model.as_deref()).or(self.environment.model.as_deref()),
+            recorded: self.recorded.credential.as_deref(),
+            transcripts_model,
+            given,
+            shell,
+        }
+        .choose()
     }
-    Ok(Gathered { vars, secrets, all })
+
+    /// What holds in the end, with no secret's value in it.
+    fn choices(&self, config: &Config, gathered: &Gathered, masker: &Masker) -> Choices {
+        let Self { flags, recorded, environment, .. } = self;
+        let image = [&flags.image, &recorded.image, &environment.image, &config.image].into_iter().flatten().next();
+        let mut env = self.env_flags();
+        for EnvFlag { name, value } in &mut env {
+            value
+                .take_if(|value| gathered.secrets.contains(name) || masker.finds(value.as_bytes()) || has_login(value));
+        }
+        Choices {
+            environment: Some(self.environment_name.clone()),
+            model: gathered.all.string(vars::MODEL).or(recorded.model.clone()),
+            image: Some(image.map_or(DEFAULT_IMAGE, String::as_str).to_owned()),
+            backend: flags.backend.or(recorded.backend).or(environment.backend).or(config.backend),
+            network: Some(flags.network.or(recorded.network).unwrap_or(environment.network)),
+            env,
+            credential: None,
+            overrides_settings: !self.keeps_settings,
+        }
+    }
 }
+
+/// What a container is trusted with.
+struct Access {
+    vars: Vars,
+    /// The variable that the model's login rests on.
+    key: Option<String>,
+    auth_file: Option<PathBuf>,
+    withheld: Vec<String>,
+    /// By name, whether they are passed or not.
+    secret_values: Vec<(String, String)>,
+}
+
+impl Access {
+    fn grant(Gathered { all, secrets }: &Gathered, credential: Credential, pass_secrets: bool) -> Self {
+        let is_withheld = |name: &String| !pass_secrets && secrets.contains(name) && name != vars::NPM_TOKEN;
+        let mut access = Self {
+            vars: all.0.iter().filter(|(name, _)| !is_withheld(name)).collect(),
+            key: None,
+            auth_file: None,
+            withheld: secrets.iter().filter(|name| is_withheld(name)).cloned().collect(),
+            secret_values: secrets.iter().filter_map(|name| Some((name.clone(), all.string(name)?))).collect(),
+        };
+        match credential {
+            // At a custom endpoint, a provider's own key is just another secret.
+            Credential::Variables { key, .. }
+                if !pass_secrets && all.text(vars::MODEL_BASE_URL).is_some() && key != vars::MODEL_API_KEY => {}
+            Credential::Variables { key, values } => {
+                access.withheld.retain(|name| !values.0.contains_key(name));
+                let is_a_path = LOGIN_FILES.iter().any(|(variable, _)| *variable == key);
+                let is_secret = |name: &String| (*name == key && !is_a_path) || mask::is_secret(name, &values);
+                access.secret_values.extend(values.0.clone().into_iter().filter(|(name, _)| is_secret(name)));
+                access.vars.0.extend(values.0);
+                access.key = Some(key);
+            }
+            Credential::AuthFile(path) => access.auth_file = Some(path),
+            Credential::None => {}
+        }
+        access
+    }
+
+    /// A path that leads to no file here is left as it is, since it may be one in the container.
+    fn take_login_files(&mut self) -> Vec<InputFile> {
+        let mut files = Vec::new();
+        for (variable, name) in LOGIN_FILES.into_iter().filter(|(variable, _)| self.key.as_deref() == Some(variable)) {
+            if let Some(source) = self.vars.text(variable).and_then(|path| home_relative(path).canonicalize().ok()) {
+                self.vars.0.remove(variable);
+                files.push(InputFile { variable, name, source });
+            }
+        }
+        files
+    }
+
+    /// The container knows a secret only by its name, and hx also by where its value came from.
+    fn list_secrets(&mut self) {
+        let is_unnoticed = |(name, value): &&(String, String)| {
+            self.vars.text(name).is_some() && mask::is_long_enough(value) && !mask::is_secret(name, &self.vars)
+        };
+        let mut names = Vec::from_iter(self.secret_values.iter().filter(is_unnoticed).map(|(name, _)| name.clone()));
+        if !names.is_empty() {
+            names.extend(self.vars.string(vars::SECRET_VARS));
+            self.vars.set(vars::SECRET_VARS, names.join(","));
+        }
+    }
+}
+
+#[cfg(test)]
+#[path = "setup_tests.rs"]
+mod tests;

@@ -1,11 +1,13 @@
 //! Reads a YAML (or JSON) file so that every complaint can name its line.
 
+use std::collections::HashMap;
 use std::fmt;
 use std::io::Read;
 use std::path::Path;
 
 use clap::ValueEnum;
 use serde::de::{self, Deserialize, DeserializeOwned, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
+use serde_json::Value;
 use serde_saphyr::{NonFiniteFloatPolicy, Spanned, Tagged};
 
 use crate::error::{Context, Error, Result};
@@ -19,6 +21,7 @@ pub struct Document {
     name: String,
     text: String,
     outline: Outline,
+    is_file: bool,
 }
 
 impl Document {
@@ -32,11 +35,16 @@ impl Document {
                 Error::usage(format!("{} is larger than 4 MiB", path.display())).hint("move large values to `!file`")
             );
         }
-        Self::new(&path.to_string_lossy(), &text)
+        Ok(Self { is_file: true, ..Self::new(&path.to_string_lossy(), &text)? })
+    }
+
+    pub fn is_built_in(&self) -> bool {
+        !self.is_file
     }
 
     pub fn new(name: &str, text: &str) -> Result<Self> {
-        let mut document = Self { name: name.to_owned(), text: text.to_owned(), outline: Outline::default() };
+        let mut document =
+            Self { name: name.to_owned(), text: text.to_owned(), outline: Outline::default(), is_file: false };
         document.outline = document.deserialize()?;
         Ok(document)
     }
@@ -56,9 +64,8 @@ impl Document {
         for (section, known) in schema {
             let keys =
                 if section.is_empty() { Some(&self.outline) } else { self.outline.get(section).map(|it| &it.value.0) };
-            for Entry { key, .. } in
-                keys.iter().flat_map(|keys| &keys.0).filter(|it| !known.contains(&it.key.value.as_str()))
-            {
+            let entries = keys.iter().flat_map(|keys| &keys.entries);
+            for Entry { key, .. } in entries.filter(|it| !known.contains(&it.key.value.as_str())) {
                 let loosely = |name: &str| name.replace(['_', '-'], "").to_lowercase();
                 let advice = match known.iter().find(|known| loosely(known) == loosely(&key.value)) {
                     Some(meant) => format!("did you mean {meant}?"),
@@ -71,7 +78,7 @@ impl Document {
     }
 
     fn check_tags(&self, outline: &Outline, section: &str) -> Result<()> {
-        for Entry { key, value: Tagged(inner, tag) } in &outline.0 {
+        for Entry { key, value: Tagged(inner, tag) } in &outline.entries {
             if let Some(tag) = tag.as_ref().filter(|tag| tag.starts_with('!') && (*tag != "!file" || section != "env"))
             {
                 return Err(Error::usage(format!("{}: the tag {tag} is not allowed here", self.at_line(key)))
@@ -98,7 +105,10 @@ impl Document {
 
 /// The keys of a mapping with their places and tags, and none of the values.
 #[derive(Default)]
-struct Outline(Vec<Entry>);
+struct Outline {
+    entries: Vec<Entry>,
+    positions: HashMap<String, usize>,
+}
 
 struct Entry {
     key: Spanned<String>,
@@ -107,7 +117,7 @@ struct Entry {
 
 impl Outline {
     fn get(&self, key: &str) -> Option<&Entry> {
-        self.0.iter().find(|entry| entry.key.value == key)
+        self.entries.get(*self.positions.get(key)?)
     }
 }
 
@@ -133,8 +143,9 @@ impl<'de> Visitor<'de> for Outline {
     }
 
     fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
-        while let Some((key, value)) = map.next_entry()? {
-            self.0.push(Entry { key, value });
+        while let Some((key, value)) = map.next_entry::<Spanned<String>, _>()? {
+            self.positions.insert(key.value.clone(), self.entries.len());
+            self.entries.push(Entry { key, value });
         }
         Ok(self)
     }
@@ -163,4 +174,13 @@ pub fn any_case<'de, D: Deserializer<'de>, T: ValueEnum>(deserializer: D) -> Res
         })
     };
     Option::<String>::deserialize(deserializer)?.map(parse).transpose()
+}
+
+/// Reads a number or a switch, with quotes or without. Templates and JSON writers add them.
+pub fn unquoted<'de, D: Deserializer<'de>, T: DeserializeOwned>(deserializer: D) -> Result<Option<T>, D::Error> {
+    let value = match Value::deserialize(deserializer)? {
+        Value::String(text) => serde_json::from_str(&text.to_lowercase()).unwrap_or(Value::String(text)),
+        value => value,
+    };
+    serde_json::from_value(value).map_err(de::Error::custom)
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use crate::config::{Config, DEFAULT_IMAGE, Network};
+use crate::config::{self, Config, DEFAULT_IMAGE, Network};
 use crate::error::{Context, Error, Result};
 
 const CONTEXT: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/context.tar"));
@@ -16,17 +16,25 @@ pub struct Build {
     pub network: Network,
     /// Folders that each hold one skill, or several in subfolders.
     pub skills: Vec<PathBuf>,
+    /// Trusted while the image is built, and not by the finished image.
+    pub ca_file: Option<PathBuf>,
 }
 
 impl Build {
-    pub fn from_config(config: &Config) -> Self {
-        let (args, network) = (config.build_args.clone().unwrap_or_default(), config.build_network.unwrap_or_default());
-        Self { tag: DEFAULT_IMAGE.into(), args, network, skills: Vec::new() }
+    pub fn from_config(config: &Config) -> Result<Self> {
+        let (shell, mut args) = (config::shell(), config.build_args.clone().unwrap_or_default());
+        // The engines' command lines pass these on by themselves, and their APIs do not.
+        args.extend(config::proxies(&shell, |name| args.contains_key(name)).0);
+        let (network, ca_file) = (config.build_network.unwrap_or_default(), config::ca_file(config, &shell)?);
+        Ok(Self { tag: DEFAULT_IMAGE.into(), args, network, skills: Vec::new(), ca_file })
     }
 
     pub fn context(&self) -> Result<Vec<u8>> {
         let mut tar = tar::Builder::new(CONTEXT[..CONTEXT.len() - TAR_END_BYTES].to_vec());
         tar.mode(tar::HeaderMode::Deterministic);
+        if let Some(file) = &self.ca_file {
+            tar.append_path_with_name(file, "images/agent/trust/extra.pem").unreadable(file)?;
+        }
         for (dir, number) in self.skills.iter().zip(1..) {
             let dir = dir.canonicalize().unreadable(dir)?;
             // pi names a skill after its folder if the skill does not say, and two folders may share a name.

@@ -68,6 +68,8 @@ pub trait Engine {
     fn describe(&self) -> String;
     /// For the result's `executionLocation`.
     fn location(&self) -> &'static str;
+    /// Whether its host network is this process's own. In a virtual machine it is not.
+    fn shares_loopback(&self) -> bool;
 
     async fn image(&self, name: &str) -> Result<Image>;
     async fn pull(&self, name: &str) -> Result<()>;

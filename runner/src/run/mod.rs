@@ -2,14 +2,17 @@
 
 mod collect;
 mod interrupt;
+mod login;
 mod notify;
+mod probe;
 mod resume;
 mod start;
 mod state;
 
 pub use collect::{Running, cancel, reconcile, sweep, wait_for};
 pub use interrupt::Interrupt;
-pub use notify::http_client;
+pub use notify::http_client_for;
+pub use probe::ScriptedRoute;
 pub use resume::prepare_resume;
 pub use start::{Container, Launcher, NewRun, Task, start_run};
 pub use state::RunState;

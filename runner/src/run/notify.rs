@@ -10,16 +10,17 @@ use crate::error::with_causes;
 const ATTEMPTS: u32 = 4;
 const FIRST_PAUSE: Duration = Duration::from_millis(500);
 
-pub fn http_client() -> reqwest::Result<reqwest::Client> {
+pub fn http_client_for(url: &str) -> reqwest::Result<reqwest::Client> {
     // A redirect would turn the POST into a GET, which would then pass for a delivery.
     let builder =
         reqwest::Client::builder().timeout(Duration::from_secs(10)).redirect(reqwest::redirect::Policy::none());
+    let builder = if hx_contract::address::loopback_port(url).is_some() { builder.no_proxy() } else { builder };
     builder.user_agent(concat!("hx/", env!("CARGO_PKG_VERSION"))).build()
 }
 
 pub async fn post(url: &str, result: &Envelope) {
     for attempt in 1..=ATTEMPTS {
-        let sent = async { http_client()?.post(url).json(result).send().await };
+        let sent = async { http_client_for(url)?.post(url).json(result).send().await };
         let (why, may_pass) = match sent.await.map(|response| response.status()) {
             Ok(status) if status.is_success() => return,
             Ok(status) => {

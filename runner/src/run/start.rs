@@ -10,7 +10,7 @@ use hx_contract::vars::{self, Vars};
 use hx_contract::{FORMAT_VERSION, files};
 
 use super::{Interrupt, Running};
-use crate::config::Setup;
+use crate::config::{InputFile, Setup};
 use crate::engine::{self, Engine, INPUT_DIR, Image, Launch};
 use crate::error::{Context, Error, Result};
 use crate::image;
@@ -58,8 +58,30 @@ impl Launcher {
 
     /// On failure no container is left, and `claim` is released.
     pub async fn start(&self, claim: Claim, container: Container<'_>, interrupt: &Interrupt) -> Result<Running<'_>> {
+        let auth_file = match (&self.setup.auth_file, container.workspace) {
+            // Only samples start with no workspace.
+            (Some(users), None) => self.lend_login(users, container.settings, claim.dir()).await.map(Some),
+            (users, _) => Ok(users.clone()),
+        };
+        match auth_file {
+            Ok(auth_file) => self.start_with(auth_file.as_deref(), claim, container, interrupt).await,
+            Err(error) => claim.release().and(Err(error)),
+        }
+    }
+
+    pub(super) async fn start_with(
+        &self,
+        auth_file: Option<&Path>,
+        claim: Claim,
+        container: Container<'_>,
+        interrupt: &Interrupt,
+    ) -> Result<Running<'_>> {
         let Container { id, task, settings, more_vars, workspace, output, notify } = container;
         let mut vars = self.setup.vars.clone();
+        // A cluster has its own way out.
+        if self.engine.location() == "local" {
+            vars.0.extend(self.setup.proxies.0.clone());
+        }
         vars.0.extend(more_vars.0);
         vars.set(vars::RUN_ID, id);
         vars.set(vars::EXECUTION_LOCATION, self.engine.location());
@@ -85,6 +107,14 @@ impl Launcher {
                 }
             };
             vars.set(variable, format!("{INPUT_DIR}/{name}"));
+            let mut inputs = vec![(name, source)];
+            for InputFile { variable, name, source } in &self.setup.files {
+                // An engine in a virtual machine sees the home folder, but perhaps not the original.
+                let copy = claim.dir().join(name);
+                std::fs::copy(source, &copy).unreadable(source)?;
+                vars.set(variable, format!("{INPUT_DIR}/{name}"));
+                inputs.push((name, copy));
+            }
             let check_sec = vars.text(vars::CHECK).map_or(0, |_| CHECK_TIMEOUT_SEC);
             let launch = Launch {
                 id,
@@ -92,8 +122,8 @@ impl Launcher {
                 vars,
                 workspace,
                 workspace_dir: &settings.workspace_dir,
-                inputs: vec![(name, source)],
-                auth_file: self.setup.auth_file.as_deref(),
+                inputs,
+                auth_file,
                 output,
                 scratch: claim.dir(),
                 environment: &self.setup.environment,

@@ -56,6 +56,7 @@ fn the_default_pod_is_restricted_and_its_job_owns_its_secret() {
     let settings = json!({
         "nodeSelector": {"pool": "none"}, "serviceAccount": "agents", "imagePullSecrets": ["login"],
         "tolerations": [{"key": "spot", "operator": "Exists"}], "startTimeoutSec": 6,
+        "annotations": {"karpenter.sh/do-not-disrupt": "true"},
     });
     sandbox.environment("picky", json!({"network": "bridge", "kubernetes": settings}));
     let hx = sandbox.start(&format!("agent run --prompt 'do the task' --environment picky --env GH_TOKEN={SECRET}"));
@@ -86,6 +87,7 @@ fn the_default_pod_is_restricted_and_its_job_owns_its_secret() {
         ]),
         json!(["agents", [{"name": "login"}], settings["tolerations"], {"cpu": "2", "memory": "1Gi"}])
     );
+    assert_eq!(spec["template"]["metadata"]["annotations"], settings["annotations"]);
     assert_eq!(pod["containers"][0]["imagePullPolicy"], "Never", "from the default environment");
     let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "default-pod"}, "spec": pod});
     std::fs::write(sandbox.path("pod.json"), pod.to_string()).unwrap();
@@ -132,5 +134,18 @@ fn a_pod_that_still_waits_can_be_cancelled_or_deleted() {
     let hx = waiting();
     assert_eq!(sandbox.json("run cancel last", 0)["err"], 4);
     hx.ends_with(10).complains("cancelled before the container started");
+    sandbox.assert_clean();
+}
+
+#[test]
+fn a_proxy_is_left_out_where_it_should_be_and_a_failed_pull_is_waited_for() {
+    let sandbox = Sandbox::new(by_turn(vec![done()])).var("HTTPS_PROXY", "http://127.0.0.1:1");
+    sandbox.environment("pulling", json!({"kubernetes": {"imagePullPolicy": "IfNotPresent"}}));
+    let hx = sandbox.start("agent run --prompt task --environment pulling --image 127.0.0.1:1/late");
+    wait_until("the pull has failed", || hx.stderr().contains("waiting for the cluster: ImagePullBackOff"));
+    let pod = get("pods", &sandbox)["metadata"]["name"].as_str().unwrap().to_owned();
+    // A pod's pull policy cannot be changed, and its image can.
+    engine(&format!("set image pod/{pod} *={}", image()));
+    hx.ends_with(0);
     sandbox.assert_clean();
 }

@@ -4,5 +4,6 @@
 mod support;
 
 mod flags;
+mod machines;
 mod state;
 mod untrusted;

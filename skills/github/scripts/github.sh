@@ -19,7 +19,7 @@ project_url() { printf '%s/repos/%s' "$api_root" "$project"; }
 
 find_request() {
   # The head filter needs the owner, even within one repository.
-  api_get "/pulls?state=open&head=$(urlencode "${project%%/*}:$branch")"
+  api_get_pages "/pulls?state=open&head=$(urlencode "${project%%/*}:$branch")"
   jq -r --arg base "$base" 'sort_by(.base.ref != $base) | .[0].html_url // empty' "$answer"
 }
 

@@ -14,7 +14,7 @@ api_headers=()
 project_url() { printf '%s/api/v4/projects/%s' "$server" "$(urlencode "$project")"; }
 
 find_request() {
-  api_get "/merge_requests?state=opened&per_page=100&source_branch=$(urlencode "$branch")"
+  api_get_pages "/merge_requests?state=opened&per_page=100&source_branch=$(urlencode "$branch")"
   # The list includes requests from forks whose branch has the same name.
   jq -r --arg base "$base" 'map(select(.source_project_id == .target_project_id))
     | sort_by(.target_branch != $base) | .[0].web_url // empty' "$answer"

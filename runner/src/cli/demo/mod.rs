@@ -10,11 +10,12 @@ use hx_scripted_model::Protocol;
 use serde_json::json;
 
 use super::{Context, input};
-use crate::config::Backend;
+use crate::config::{Backend, Config, Network};
 use crate::display::{BOLD, CYAN, Out, paint};
 use crate::error::{Context as _, Error, Result};
 use crate::fork::create_empty_dir;
-use crate::store;
+use crate::run::ScriptedRoute;
+use crate::{engine, store};
 
 macro_rules! example {
     ($($name:literal),*) => {
@@ -38,6 +39,9 @@ pub struct Args {
     /// The engine [default: the first that is found]
     #[arg(long, ignore_case = true)]
     backend: Option<Backend>,
+    /// How containers reach the scripted model [default: host, or bridge if the engine is in a virtual machine]
+    #[arg(long, ignore_case = true)]
+    network: Option<Network>,
 }
 
 struct Stage {
@@ -47,12 +51,16 @@ struct Stage {
     is_quiet: bool,
 }
 
-pub fn run(context: &Context, args: Args) -> Result<u8> {
+pub async fn run(context: &Context, args: Args) -> Result<u8> {
     let dir = args.out.unwrap_or_else(|| context.home.path().join("demo").join(store::short_id(&store::new_id())));
     let dir = create_empty_dir(&dir, "choose another --out")?;
-    let model = model::start().map_err(|cause| Error::failure(format!("cannot start the scripted model: {cause}")))?;
+    let backend = args.backend.or(Config::load(&context.home)?.backend);
+    let engine = engine::discover(&context.home, backend, &Default::default()).await?;
+    let route = ScriptedRoute::through(&*engine, args.network);
+    let model = model::start(route.address)
+        .map_err(|cause| Error::failure(format!("cannot start the scripted model: {cause}")))?;
     let environment = json!({
-        "model": "scripted", "network": "host", "image": args.image, "backend": args.backend,
+        "model": "scripted", "network": route.network, "image": args.image, "backend": args.backend,
         // These replace whatever the user's default environment says about its model.
         "auth": {}, "env": {"HX_MODEL_BASE_URL": model.base_url(Protocol::OpenAi), "HX_MODEL_API": "", "HX_MODEL_API_KEY": "none"},
     });

@@ -17,10 +17,10 @@ fn draw(deck: &mut Vec<bool>) -> bool {
     deck.pop() == Some(true)
 }
 
-pub fn start() -> std::io::Result<Server> {
+pub fn start(address: std::net::Ipv4Addr) -> std::io::Result<Server> {
     // The recorded run draws the first card of the control's deck, and must go wrong.
     let decks = Mutex::new([vec![false], Vec::new()]);
-    Server::start(move |request| {
+    Server::start_on(address, move |request| {
         let is_patched = request.mentions(super::GUIDANCE);
         answer(request, || is_patched != draw(&mut decks.lock().expect("no holder panics")[usize::from(is_patched)]))
     })

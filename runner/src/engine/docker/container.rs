@@ -1,14 +1,16 @@
 //! Describes a launch in the API's terms: mounts, user, limits and labels.
 
 use std::collections::HashMap;
-use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::Once;
 
-use bollard::models::{ContainerCreateBody, HostConfig, Mount, MountType, SystemInfo, SystemVersion};
+use bollard::models::{ContainerCreateBody, HostConfig, Mount, MountType};
+use hx_contract::address;
 use hx_contract::{files, vars};
 use nix::unistd::{getgid, getuid};
 
+use super::host::Host;
+use super::limits::Resource;
 use crate::config::Network;
 use crate::engine::{AUTH_DIR, HOME_LABEL, INPUT_DIR, Launch, RUN_LABEL, STOP_GRACE_SEC};
 use crate::error::{Context, Error, Result};
@@ -17,43 +19,15 @@ use crate::workspace::{LinkedGitDir, home_inside, linked_git_dir};
 
 const GIT_DIR: &str = "/hx/git";
 
-pub struct Host {
-    pub is_podman: bool,
-    pub is_rootless: bool,
-    enforces_limits: bool,
-    cpus: Option<i64>,
-}
-
-impl Host {
-    pub fn own_podman() -> Self {
-        Self::local_podman(!getuid().is_root())
-    }
-
-    fn local_podman(is_rootless: bool) -> Self {
-        let has_cgroup_v2 = Path::new("/sys/fs/cgroup/cgroup.controllers").exists();
-        Self { is_podman: true, is_rootless, enforces_limits: has_cgroup_v2 || !is_rootless, cpus: None }
-    }
-
-    pub fn described_by(url: &str, version: &SystemVersion, info: &SystemInfo) -> Self {
-        let is_podman = version.components.iter().flatten().any(|component| component.name.contains("Podman"));
-        // Podman 4.3 does not say in Docker's fields that it is rootless, but its socket's owner does.
-        let socket = url.strip_prefix("unix://").filter(|_| is_podman && cfg!(target_os = "linux"));
-        match socket.and_then(|socket| std::fs::metadata(socket).ok()) {
-            Some(socket) => Self::local_podman(socket.uid() != 0),
-            None => Self {
-                is_podman,
-                is_rootless: info.security_options.iter().flatten().any(|option| option.contains("rootless")),
-                enforces_limits: info.memory_limit != Some(false),
-                cpus: info.ncpu,
-            },
-        }
-    }
-}
-
 pub fn describe(launch: &Launch, host: &Host, home_label: &str) -> Result<ContainerCreateBody> {
     let mut vars = launch.vars.clone();
     if launch.auth_file.is_some() {
         vars.set(vars::PI_AGENT_DIR, AUTH_DIR);
+    }
+    let needs_hosts_name =
+        launch.network == Network::Bridge || (launch.network == Network::Host && !host.shares_loopback);
+    if needs_hosts_name && vars.text(address::HOST_NAME).is_none() {
+        vars.set(address::HOST_NAME, host.name_inside());
     }
     if !host.enforces_limits {
         static WARNED: Once = Once::new();
@@ -76,6 +50,9 @@ pub fn describe(launch: &Launch, host: &Host, home_label: &str) -> Result<Contai
             Network::None => Some("none".into()),
             Network::Host => Some("host".into()),
         },
+        // Docker in a virtual machine knows that name by itself, and so does Podman anywhere.
+        extra_hosts: (needs_hosts_name && !host.is_podman && host.shares_loopback)
+            .then(|| vec![format!("{}:host-gateway", host.name_inside())]),
         cap_drop: launch.environment.drop_capabilities.then(|| vec!["ALL".into()]),
         // The other way to pass SELinux is to relabel the user's checkout, which would outlast the run.
         security_opt: Some(vec!["no-new-privileges".into(), "label=disable".into()]),
@@ -125,6 +102,11 @@ fn mounts(launch: &Launch) -> Result<Vec<Mount>> {
         bind(source, &format!("{INPUT_DIR}/{name}"), true)?;
     }
     if let Some(auth_file) = launch.auth_file {
+        // pi makes its lock beside the file, and a folder that the engine made would be root's.
+        let lock_dir = launch.scratch.join("auth");
+        create_private_dir(&lock_dir)?;
+        std::fs::write(lock_dir.join("auth.json"), "").cannot("write to", &lock_dir)?;
+        bind(&lock_dir, AUTH_DIR, false)?;
         bind(auth_file, &format!("{AUTH_DIR}/auth.json"), false)?;
     }
     let read_only = launch.environment.read_only;
@@ -173,7 +155,7 @@ pub fn explain(error: Error, launch: &Launch) -> Error {
         let message =
             format!("the engine cannot see this machine's folders, such as {}: {error}", launch.output.display());
         Error::failure(message).hint("use an engine on this machine, share the workspace and HX_HOME with its virtual machine, or use --backend k8s")
-    } else if says("cgroup controller") {
+    } else if Resource::refused_in(&error.message).is_some() {
         error.hint("delegate that controller to your user, or set the limit to 0 in the environment")
     } else if says("network") || says("CNI") || says("netavark") {
         error.hint("repair the engine's default network, or use --network host")

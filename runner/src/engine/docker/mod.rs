@@ -2,7 +2,9 @@
 
 mod container;
 mod discover;
+mod host;
 mod images;
+mod limits;
 mod service;
 
 pub use discover::discover;
@@ -13,7 +15,7 @@ use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use bollard::errors::Error as ApiError;
-use bollard::models::ContainerStateStatusEnum as Status;
+use bollard::models::{ContainerCreateBody, ContainerStateStatusEnum as Status};
 use bollard::query_parameters::{
     AttachContainerOptions, CreateContainerOptions, KillContainerOptions, ListContainersOptions, LogsOptions,
     RemoveContainerOptions,
@@ -22,7 +24,8 @@ use bollard::{ClientVersion, Docker};
 use futures_util::StreamExt;
 use tokio::time::{sleep, timeout};
 
-use self::container::Host;
+use self::host::Host;
+use self::limits::Unenforced;
 use self::service::Service;
 use super::{Address, Build, Engine, Exit, HOME_LABEL, Image, Launch, RUN_LABEL, container_name};
 use crate::config::Backend;
@@ -43,6 +46,7 @@ pub struct DockerApi {
     label: String,
     version: String,
     host: Host,
+    unenforced: Unenforced,
 }
 
 fn has_status(error: &ApiError, status: u16) -> bool {
@@ -92,7 +96,15 @@ impl DockerApi {
                 )
             }
         };
-        Ok(Self { client, address: address.clone(), service, label: home.label()?, version, host })
+        Ok(Self {
+            client,
+            address: address.clone(),
+            service,
+            label: home.label()?,
+            version,
+            host,
+            unenforced: Unenforced::default(),
+        })
     }
 
     /// Our own service may have been killed, or have left for lack of work. Its containers live on.
@@ -103,6 +115,12 @@ impl DockerApi {
             Some(service) if is_unreachable && service.ensure_running().await.is_ok() => request(&self.client).await,
             _ => answer,
         }
+    }
+
+    async fn create_and_start(&self, name: &str, body: &ContainerCreateBody) -> Result<(), ApiError> {
+        let options = CreateContainerOptions { name: Some(name.to_owned()), ..CreateContainerOptions::default() };
+        self.call(async |client| client.create_container(Some(options.clone()), body.clone()).await).await?;
+        self.call(async |client| client.start_container(name, None).await).await
     }
 
     /// `None` for a container that is gone, or that is another home's.
@@ -160,6 +178,10 @@ impl Engine for DockerApi {
         "local"
     }
 
+    fn shares_loopback(&self) -> bool {
+        self.host.shares_loopback
+    }
+
     async fn image(&self, name: &str) -> Result<Image> {
         match self.call(async |client| client.inspect_image(name).await).await {
             Ok(image) => Ok(Image::Present { id: image.id.unwrap_or_default() }),
@@ -177,13 +199,17 @@ impl Engine for DockerApi {
     }
 
     async fn start(&self, launch: Launch<'_>) -> Result<()> {
-        let (name, body) = (container_name(launch.id), container::describe(&launch, &self.host, &self.label)?);
-        let options = CreateContainerOptions { name: Some(name.clone()), ..CreateContainerOptions::default() };
-        let started = async {
-            self.call(async |client| client.create_container(Some(options.clone()), body.clone()).await).await?;
-            self.call(async |client| client.start_container(&name, None).await).await
-        };
-        started.await.map_err(|error| container::explain(failed("start the container")(error), &launch))
+        let mut body = container::describe(&launch, &self.host, &self.label)?;
+        loop {
+            body.host_config.iter_mut().for_each(|config| self.unenforced.leave_out(config));
+            let Err(error) = self.create_and_start(&container_name(launch.id), &body).await else { return Ok(()) };
+            let error = failed("start the container")(error);
+            let asked = body.host_config.clone().unwrap_or_default();
+            if !self.unenforced.learn(&error.message, &asked, &launch.environment.own_limits) {
+                return Err(container::explain(error, &launch));
+            }
+            self.remove(launch.id).await?;
+        }
     }
 
     async fn poll(&self, id: &str, output: &Path) -> Result<Option<Exit>> {

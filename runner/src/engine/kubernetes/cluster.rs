@@ -49,5 +49,12 @@ async fn load(paths: &[PathBuf], context: Option<String>) -> Result<(Config, Opt
     let kubeconfig = merged.map_err(unusable)?;
     let context = context.or(kubeconfig.current_context.clone());
     let options = KubeConfigOptions { context: context.clone(), ..KubeConfigOptions::default() };
-    Ok((Config::from_custom_kubeconfig(kubeconfig, &options).await.map_err(unusable)?, context))
+    let names_a_proxy =
+        kubeconfig.clusters.iter().any(|it| it.cluster.as_ref().is_some_and(|it| it.proxy_url.is_some()));
+    let mut config = Config::from_custom_kubeconfig(kubeconfig, &options).await.map_err(unusable)?;
+    // Like kubectl, hx does not send a cluster on this machine through `HTTPS_PROXY`.
+    if !names_a_proxy && config.cluster_url.host().is_some_and(hx_contract::address::is_loopback) {
+        config.proxy_url = None;
+    }
+    Ok((config, context))
 }

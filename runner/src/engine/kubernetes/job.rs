@@ -104,7 +104,7 @@ pub fn describe(launch: &Launch, home_label: &str) -> Result<(Job, Secret)> {
         "podReplacementPolicy": "Failed",
         "activeDeadlineSeconds": start_timeout(settings).as_secs() + hold_sec,
         "ttlSecondsAfterFinished": TTL_SEC,
-        "template": {"metadata": {"labels": labels}, "spec": pod},
+        "template": {"metadata": {"labels": labels, "annotations": settings.annotations}, "spec": pod},
     }});
     let secret = json!({"metadata": metadata, "immutable": true, "stringData": values.0});
     let invalid = |error| Error::failure(format!("cannot describe the Job: {error}"));

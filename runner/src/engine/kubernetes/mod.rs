@@ -26,6 +26,8 @@ use crate::store::{Cluster, Home};
 
 const QUICK_POLL: Duration = Duration::from_millis(250);
 const SLOW_POLL: Duration = Duration::from_secs(5);
+/// The kubelet tries again after 10, 20, 40 and 80 seconds. A mistyped image should not take all of the start's time.
+const PULL_PATIENCE: Duration = Duration::from_secs(180);
 const OUTAGE_PATIENCE: Duration = Duration::from_secs(300);
 
 pub struct Kubernetes {
@@ -47,6 +49,10 @@ fn failed(operation: &str) -> impl FnOnce(kube::Error) -> Error {
         other => Error::failure(format!("cannot {operation}: {}", with_causes(&other)))
             .hint("check that `kubectl get jobs` works"),
     }
+}
+
+fn cannot_start(why: &str) -> Error {
+    Error::failure(format!("the pod cannot start: {why}")).hint("check the image, and `kubernetes` in the environment")
 }
 
 impl Kubernetes {
@@ -108,7 +114,7 @@ impl Kubernetes {
     /// A full cluster or quota may make room later, so those are waited out. Other refusals are final.
     async fn wait_for_pod(&self, id: &str, patience: Duration) -> Result<Pod> {
         let (started, mut pause, mut reason) = (Instant::now(), QUICK_POLL, String::new());
-        let mut had_pod = false;
+        let (mut had_pod, mut first_failed_pull) = (false, None);
         while started.elapsed() < patience {
             sleep(pause).await;
             pause = pause.mul_f32(1.1).min(SLOW_POLL);
@@ -123,16 +129,16 @@ impl Kubernetes {
                 Ok(None) => status::phase_without_pod(self.refusal(id).await),
                 Err(error) => Phase::Pending(Some(error.message)),
             };
+            let has_pulled_in_vain = matches!(phase, Phase::PullFailed(_))
+                && first_failed_pull.get_or_insert_with(Instant::now).elapsed() > PULL_PATIENCE;
             match phase {
-                Phase::Pending(Some(why)) if why != reason => {
+                Phase::PullFailed(why) if has_pulled_in_vain => return Err(cannot_start(&why)),
+                Phase::Pending(Some(why)) | Phase::PullFailed(why) if why != reason => {
                     tracing::warn!("waiting for the cluster: {why}");
                     reason = why;
                 }
-                Phase::Pending(_) | Phase::Running => {}
-                Phase::Lost(why) | Phase::Ended(Exit { detail: why, .. }) => {
-                    return Err(Error::failure(format!("the pod cannot start: {why}"))
-                        .hint("check the image, and `kubernetes` in the environment"));
-                }
+                Phase::Pending(_) | Phase::PullFailed(_) | Phase::Running => {}
+                Phase::Lost(why) | Phase::Ended(Exit { detail: why, .. }) => return Err(cannot_start(&why)),
             }
         }
         Err(Error::failure(format!("the pod did not start in {}s: {reason}", patience.as_secs()))
@@ -146,7 +152,7 @@ impl Kubernetes {
         };
         let courier = self.courier(&pod);
         Ok(match status::phase(&pod) {
-            Phase::Pending(_) | Phase::Running => Continue(courier),
+            Phase::Pending(_) | Phase::PullFailed(_) | Phase::Running => Continue(courier),
             Phase::Lost(why) => Break(Exit::lost(why)),
             Phase::Ended(exit) => courier.fetch_outputs(output).await.map(|()| Break(exit))?,
         })
@@ -169,6 +175,10 @@ impl Engine for Kubernetes {
 
     fn location(&self) -> &'static str {
         "remote"
+    }
+
+    fn shares_loopback(&self) -> bool {
+        false
     }
 
     async fn image(&self, _: &str) -> Result<Image> {

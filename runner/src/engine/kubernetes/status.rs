@@ -6,18 +6,14 @@ use super::courier::{AGENT, COURIER};
 use crate::engine::Exit;
 
 /// Waiting does not mend these.
-const HOPELESS: [&str; 6] = [
-    "ErrImageNeverPull",
-    "ImagePullBackOff",
-    "InvalidImageName",
-    "CreateContainerError",
-    "RunContainerError",
-    "CrashLoopBackOff",
-];
+const HOPELESS: [&str; 5] =
+    ["ErrImageNeverPull", "InvalidImageName", "CreateContainerError", "RunContainerError", "CrashLoopBackOff"];
 
 pub enum Phase {
     /// With the reason, if it is more than the usual start-up.
     Pending(Option<String>),
+    /// The image could not be pulled. In a burst of pods that often passes.
+    PullFailed(String),
     Running,
     /// The agent has ended, and the courier still holds its outputs.
     Ended(Exit),
@@ -62,6 +58,7 @@ pub fn phase(pod: &Pod) -> Phase {
             let why = words(&waiting.reason, &waiting.message);
             match waiting.reason.as_deref().unwrap_or_default() {
                 reason if HOPELESS.contains(&reason) => Phase::Lost(why),
+                "ErrImagePull" | "ImagePullBackOff" => Phase::PullFailed(why),
                 reason => Phase::Pending((reason != "ContainerCreating").then_some(why)),
             }
         }

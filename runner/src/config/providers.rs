@@ -1,0 +1,137 @@
+//! The variables that pi reads to reach each provider.
+
+pub struct Provider {
+    pub name: &'static str,
+    /// The ways to log in, the usual one first. Each is a variable that must be set, and those that go with it.
+    pub logins: &'static [&'static [&'static str]],
+    /// What else a request needs, whichever the login.
+    pub settings: &'static [&'static str],
+}
+
+pub const GOOGLE_LOGIN_FILE: &str = "GOOGLE_APPLICATION_CREDENTIALS";
+/// Variables that name a file, and what that file is called in the container.
+pub const LOGIN_FILES: [(&str, &str); 3] = [
+    (GOOGLE_LOGIN_FILE, "google-login.json"),
+    ("AWS_WEB_IDENTITY_TOKEN_FILE", "aws-identity-token"),
+    ("ANTHROPIC_IDENTITY_TOKEN_FILE", "anthropic-identity-token"),
+];
+/// People pass these for the task's sake too, so they do not suggest a provider while anything else does.
+pub const GENERAL_LOGINS: [&str; 3] = ["AWS_ACCESS_KEY_ID", "AWS_WEB_IDENTITY_TOKEN_FILE", GOOGLE_LOGIN_FILE];
+/// So many of the first providers are tried when nothing names one.
+pub const FALL_BACKS: usize = 4;
+
+macro_rules! keyed {
+    ($name:literal, $($key:literal),+) => {
+        Provider { name: $name, logins: &[$(&[$key]),+], settings: &[] }
+    };
+}
+
+pub const PROVIDERS: &[Provider] = &[
+    Provider {
+        name: "anthropic",
+        logins: &[
+            &["ANTHROPIC_API_KEY"],
+            &["ANTHROPIC_AUTH_TOKEN"],
+            &["ANTHROPIC_OAUTH_TOKEN"],
+            &[
+                "ANTHROPIC_IDENTITY_TOKEN_FILE",
+                "ANTHROPIC_FEDERATION_RULE_ID",
+                "ANTHROPIC_ORGANIZATION_ID",
+                "ANTHROPIC_SERVICE_ACCOUNT_ID",
+                "ANTHROPIC_WORKSPACE_ID",
+            ],
+        ],
+        settings: &[],
+    },
+    keyed!("openai", "OPENAI_API_KEY"),
+    keyed!("google", "GEMINI_API_KEY"),
+    keyed!("openrouter", "OPENROUTER_API_KEY"),
+    Provider {
+        name: "amazon-bedrock",
+        logins: &[
+            &["AWS_BEARER_TOKEN_BEDROCK"],
+            &["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"],
+            &["AWS_WEB_IDENTITY_TOKEN_FILE", "AWS_ROLE_ARN", "AWS_ROLE_SESSION_NAME"],
+        ],
+        settings: &["AWS_REGION", "AWS_DEFAULT_REGION"],
+    },
+    Provider {
+        name: "azure",
+        logins: &[&["AZURE_OPENAI_API_KEY"]],
+        settings: &[
+            "AZURE_OPENAI_BASE_URL",
+            "AZURE_OPENAI_RESOURCE_NAME",
+            "AZURE_OPENAI_API_VERSION",
+            "AZURE_OPENAI_DEPLOYMENT_NAME_MAP",
+        ],
+    },
+    Provider {
+        name: "google-vertex",
+        logins: &[&["GOOGLE_CLOUD_API_KEY"], &[GOOGLE_LOGIN_FILE]],
+        settings: &["GOOGLE_CLOUD_PROJECT", "GCLOUD_PROJECT", "GOOGLE_CLOUD_LOCATION"],
+    },
+    Provider {
+        name: "cloudflare-ai-gateway",
+        logins: &[&["CLOUDFLARE_API_KEY"]],
+        settings: &["CLOUDFLARE_ACCOUNT_ID", "CLOUDFLARE_GATEWAY_ID"],
+    },
+    Provider {
+        name: "cloudflare-workers-ai",
+        logins: &[&["CLOUDFLARE_API_KEY"]],
+        settings: &["CLOUDFLARE_ACCOUNT_ID"],
+    },
+    keyed!("ant-ling", "ANT_LING_API_KEY"),
+    keyed!("baseten", "BASETEN_API_KEY"),
+    keyed!("cerebras", "CEREBRAS_API_KEY"),
+    keyed!("deepseek", "DEEPSEEK_API_KEY"),
+    keyed!("fireworks", "FIREWORKS_API_KEY"),
+    keyed!("github-copilot", "COPILOT_GITHUB_TOKEN"),
+    keyed!("groq", "GROQ_API_KEY"),
+    keyed!("huggingface", "HF_TOKEN"),
+    keyed!("kimi-coding", "KIMI_API_KEY"),
+    keyed!("meta", "META_API_KEY"),
+    keyed!("minimax", "MINIMAX_API_KEY"),
+    keyed!("minimax-cn", "MINIMAX_CN_API_KEY"),
+    keyed!("mistral", "MISTRAL_API_KEY"),
+    keyed!("moonshotai", "MOONSHOT_API_KEY"),
+    keyed!("moonshotai-cn", "MOONSHOT_API_KEY"),
+    keyed!("nvidia", "NVIDIA_API_KEY"),
+    keyed!("opencode", "OPENCODE_API_KEY"),
+    keyed!("opencode-go", "OPENCODE_API_KEY"),
+    keyed!("qwen-token-plan", "QWEN_TOKEN_PLAN_TEAM_API_KEY", "QWEN_TOKEN_PLAN_API_KEY"),
+    keyed!("qwen-token-plan-cn", "QWEN_TOKEN_PLAN_TEAM_CN_API_KEY", "QWEN_TOKEN_PLAN_CN_API_KEY"),
+    keyed!("qwen-token-plan-individual", "QWEN_TOKEN_PLAN_INDIVIDUAL_API_KEY", "QWEN_TOKEN_PLAN_API_KEY"),
+    keyed!("qwen-token-plan-individual-cn", "QWEN_TOKEN_PLAN_INDIVIDUAL_CN_API_KEY", "QWEN_TOKEN_PLAN_CN_API_KEY"),
+    keyed!("radius", "RADIUS_API_KEY"),
+    keyed!("together", "TOGETHER_API_KEY"),
+    keyed!("typesafe", "TYPESAFE_API_KEY"),
+    keyed!("vercel-ai-gateway", "AI_GATEWAY_API_KEY"),
+    keyed!("xai", "XAI_API_KEY"),
+    keyed!("xiaomi", "XIAOMI_API_KEY"),
+    keyed!("xiaomi-token-plan-ams", "XIAOMI_TOKEN_PLAN_AMS_API_KEY"),
+    keyed!("xiaomi-token-plan-cn", "XIAOMI_TOKEN_PLAN_CN_API_KEY"),
+    keyed!("xiaomi-token-plan-sgp", "XIAOMI_TOKEN_PLAN_SGP_API_KEY"),
+    keyed!("zai", "ZAI_API_KEY"),
+    keyed!("zai-coding-cn", "ZAI_CODING_CN_API_KEY"),
+];
+
+impl Provider {
+    /// Takes a provider's name, or a model as `provider/id`.
+    pub fn named(model_or_provider: Option<&str>) -> Option<&'static Self> {
+        let name = model_or_provider?.split('/').next()?;
+        PROVIDERS.iter().find(|provider| provider.name.eq_ignore_ascii_case(name))
+    }
+
+    pub fn reading(variable: &str) -> Option<&'static Self> {
+        PROVIDERS.iter().find(|provider| provider.keys().any(|key| key == variable))
+    }
+
+    /// The variable that each login must have.
+    pub fn keys(&self) -> impl Iterator<Item = &'static str> + use<> {
+        self.logins.iter().map(|login| login[0])
+    }
+
+    pub fn usual_key(&self) -> &'static str {
+        self.logins[0][0]
+    }
+}
