@@ -18,7 +18,7 @@ WITH_TRANSCRIPTS := $(if $(HX_TEST_TRANSCRIPTS),--include-ignored)
 # The path of a suite's program, for the engines inside which cargo cannot run.
 suite = "$$($(CARGO_TEST) --test $(1) --no-run --message-format json | jq -r 'select(.target.name == "$(1)").executable // empty')"
 
-.PHONY: demo test test-k8s bench dist image build build-tests tools ready checks lint
+.PHONY: demo test test-k8s test-model bench dist image build build-tests tools ready checks lint
 .PHONY: test-quick test-podman test-contract test-docker test-rootless test-install
 
 # The suites share an image and a binary, so only the set-up steps run side by side.
@@ -89,6 +89,10 @@ test-rootless: ready
 test-install: ready
 	$(MAKE) dist PROFILE=dev
 	$(PODMAN) runner/tests/install.sh dist/$(ARCHIVE).tar.gz
+
+# A real model needs a quiet machine, so neither `test` nor CI runs this.
+test-model: image build
+	$(PODMAN) runner/tests/small-model/run.sh
 
 test-k8s: test-podman
 	$(PODMAN) images/engines/with-k8s.sh sh -ec '"$$0" --quiet --skip local:: --skip pull::; "$$1" --quiet --test-threads 1' \
