@@ -1,7 +1,7 @@
 //! The `hx` command. Its interface is the command line, so [`main`] is all that this library exports.
 //!
 //! ```text
-//! config ─▶ run ─▶ engine ─▶ store ─▶ transcript ─▶ fork ─▶ replay ─▶ compare ─▶ display, report
+//! config ─▶ run ─▶ engine ─▶ store ─▶ transcript ─▶ interactive ─▶ fork ─▶ replay ─▶ compare ─▶ display, report
 //! ```
 //!
 //! Only `cli` and `display` print.
@@ -15,6 +15,7 @@ mod error;
 mod fork;
 mod home;
 mod image;
+mod interactive;
 mod replay;
 mod report;
 mod run;

@@ -70,6 +70,23 @@ impl Agent {
         }
     }
 
+    /// The file in a repository that it reads its standing instructions from.
+    pub fn instruction_file(self) -> &'static str {
+        match self {
+            Self::Pi | Self::Codex => "AGENTS.md",
+            Self::Claude => "CLAUDE.md",
+        }
+    }
+
+    /// The folders of a repository in which it finds skills by itself. A new skill belongs in the first.
+    pub fn skill_dirs(self) -> &'static [&'static str] {
+        match self {
+            Self::Pi => &[".agents/skills", ".pi/skills"],
+            Self::Claude => &[".claude/skills"],
+            Self::Codex => &[".agents/skills", ".codex/skills"],
+        }
+    }
+
     /// For a message that lists the choices.
     pub fn choices() -> String {
         format!("one of {}", Self::ALL.map(Self::name).join(", "))

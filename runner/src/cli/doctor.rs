@@ -1,4 +1,5 @@
 use hx_contract::address;
+use hx_contract::agent::Agent;
 use hx_contract::envelope::{Envelope, StopReason};
 use hx_contract::mask::without_url_login;
 use hx_contract::vars::{self, Vars};
@@ -86,10 +87,10 @@ async fn examine(home: &Home, choices: &Choices, findings: &mut Findings) -> Opt
         findings.add("engine", engine::discover(home, setup.backend, &setup.environment.kubernetes).await, |it| {
             it.describe()
         })?;
+    let flag = setup.choices.agent.map(|agent| format!(" --agent {agent}")).unwrap_or_default();
     let image = engine.image(&setup.image).await.and_then(|image| match image {
-        Image::Missing => {
-            Err(Error::failure(format!("there is no image {}", setup.image)).hint("run `hx image build`, or pull it"))
-        }
+        Image::Missing => Err(Error::failure(format!("there is no image {}", setup.image))
+            .hint(format!("run `hx image build{flag}`, or pull it"))),
         _ => Ok(()),
     });
     findings.add("image", image, |()| setup.image.clone())?;
@@ -97,7 +98,13 @@ async fn examine(home: &Home, choices: &Choices, findings: &mut Findings) -> Opt
     let local_endpoint = setup.vars.text(vars::MODEL_BASE_URL).map(without_url_login);
     let local_endpoint = local_endpoint.filter(|url| address::loopback_port(url).is_some());
     // The probes get none of the user's variables, so no credential can reach anything.
-    let setup = Setup { vars: Vars::default(), files: Vec::new(), auth_file: None, ..setup };
+    // Every image has the default agent, which is the one that the script is written for.
+    let setup = Setup {
+        vars: Vars::from_iter([(vars::AGENT, Agent::default().name())]),
+        files: Vec::new(),
+        auth_file: None,
+        ..setup
+    };
     let mut launcher = Launcher { home: home.clone(), setup, engine, image_id: None };
     if launcher.setup.network != Network::Host || !launcher.engine.shares_loopback() {
         let started = expect(launcher.probe("/loop help", Vars::default(), None).await, StopReason::BadInput, REBUILD);
@@ -111,7 +118,9 @@ async fn examine(home: &Home, choices: &Choices, findings: &mut Findings) -> Opt
         let route = ScriptedRoute::through(&*launcher.engine, choices.network);
         launcher.setup.network = route.network;
         let looped = run_loop(&launcher, route).await;
-        findings.add("loop", looped, |result| format!("pi finished {} rounds on a scripted model", result.data.rounds));
+        findings.add("loop", looped, |result| {
+            format!("{} finished {} rounds on a scripted model", Agent::default().title(), result.data.rounds)
+        });
     }
     Some(())
 }
@@ -119,7 +128,8 @@ async fn examine(home: &Home, choices: &Choices, findings: &mut Findings) -> Opt
 fn credential(setup: &Setup) -> Result<String> {
     let has_endpoint = setup.vars.text(vars::MODEL_BASE_URL).is_some();
     let chosen = setup.choices.credential.as_deref();
-    let provider = Provider::named(setup.vars.text(vars::MODEL)).filter(|_| !has_endpoint);
+    let agents = setup.choices.agent.and_then(Agent::provider).map(|provider| provider.name);
+    let provider = Provider::named(agents.or(setup.vars.text(vars::MODEL))).filter(|_| !has_endpoint);
     let lacking = provider.filter(|provider| provider.keys().all(|key| Some(key) != chosen)).map(Provider::usual_key);
     match (&setup.auth_file, &setup.choices.credential) {
         (Some(path), _) => Ok(path.display().to_string()),

@@ -20,7 +20,7 @@ Examples:
   hx edit last --anchor turn:3         opens $VISUAL or $EDITOR
   hx edit last --anchor turn:3 --message 'old.yaml is obsolete. Use new.yaml.'")]
 pub struct Args {
-    /// A run, an output folder, a transcript file, or a Claude Code session id
+    /// A run, an output folder, a transcript file, or a session id
     source: String,
     /// turn:N or a message id [default: the last turn]
     #[arg(short, long)]

@@ -1,10 +1,11 @@
 use std::path::PathBuf;
 
+use hx_contract::agent::Agent;
 use hx_contract::vars;
 use serde_json::json;
 
 use super::{Context, input};
-use crate::config::DEFAULT_IMAGE;
+use crate::config::{Choices, default_image};
 use crate::error::Result;
 use crate::fork::{Cut, create_empty_dir};
 use crate::transcript::Source;
@@ -15,7 +16,7 @@ use crate::transcript::Source;
 Example:
   hx fork last --anchor turn:3 --out fork")]
 pub struct Args {
-    /// A run, an output folder, a transcript file, or a Claude Code session id
+    /// A run, an output folder, a transcript file, or a session id
     source: String,
     /// turn:N or a message id
     #[arg(short, long)]
@@ -26,9 +27,12 @@ pub struct Args {
     /// Take the anchor and the role from this patch. Its text stays out of the folder
     #[arg(short, long, value_name = "FILE")]
     patch: Option<PathBuf>,
-    /// Use a copy of this folder, for a transcript with no checkpoints
+    /// Use a copy of this folder as it is now, in place of the files of the anchor
     #[arg(short = 'C', long, value_name = "DIR")]
     cwd: Option<PathBuf>,
+    /// The agent that goes on from a session that hx did not record
+    #[arg(long)]
+    agent: Option<Agent>,
 }
 
 pub fn run(context: &Context, args: Args) -> Result<u8> {
@@ -37,23 +41,27 @@ pub fn run(context: &Context, args: Args) -> Result<u8> {
     let transcript = source.read_history()?;
     transcript.warn();
     let anchor = transcript.anchor_for(patch.as_ref(), args.anchor.as_deref())?;
-    let mut cut = Cut::new(&source, &transcript, anchor, args.cwd.as_deref())?;
+    let choices = Choices { agent: args.agent, ..Choices::default() };
+    let mut cut = Cut::new(&context.home, &source, &transcript, anchor, args.cwd.as_deref(), &choices)?;
     cut.prepare_for(patch.as_ref(), args.patch.as_deref());
     let lacks_files = cut
         .require_files(&source)
         .err()
         .map(|error| format!("{error}, so a sample starts with no files; --cwd adds some."));
     let caveats = Vec::from_iter(cut.caveats.iter().cloned().chain(lacks_files));
-    caveats.iter().for_each(|caveat| tracing::warn!("{caveat}"));
+    caveats.iter().chain(&cut.doubts).for_each(|caveat| tracing::warn!("{caveat}"));
 
     let dir = create_empty_dir(&args.out, "choose another --out")?;
     let restored = cut.write(&dir)?;
-    let document = json!({"dir": dir, "anchor": cut.anchor, "tree": restored.tree, "notRestored": restored.left_out, "caveats": caveats});
+    let document = json!({"dir": dir, "anchor": cut.anchor, "tree": restored.tree, "notRestored": restored.left_out, "caveats": caveats,
+        "agent": cut.settings.agent, "files": cut.origin(), "doubts": cut.doubts});
     context.report(&document, |out| {
-        let model = if cut.settings.custom_endpoint { vars::MODEL_BASE_URL } else { "ANTHROPIC_API_KEY" };
+        let (agent, image) = (cut.settings.agent, default_image(cut.settings.agent));
+        let key = agent.provider().map_or("ANTHROPIC_API_KEY", |provider| provider.key_var);
+        let model = if cut.settings.custom_endpoint { vars::MODEL_BASE_URL } else { key };
         out.say(format!("Wrote {} at turn:{}. Start a control sample with:", args.out.display(), cut.anchor.turn));
         out.say(format!("  mkdir out && podman run --rm -e {model} -v \"$PWD/out\":/output \\"));
-        out.say(format!("    -v {}:/fork:ro -e {}=/fork {DEFAULT_IMAGE}", input::quoted(&dir), vars::FORK_DIR));
+        out.say(format!("    -v {}:/fork:ro -e {}=/fork {image}", input::quoted(&dir), vars::FORK_DIR));
         out.say(format!(
             "For a patched one, add: -e {}=\"$(cat {})\"",
             vars::PATCH,

@@ -1,9 +1,10 @@
 use std::path::PathBuf;
 
+use hx_contract::agent::Agent;
 use serde_json::json;
 
 use super::Context;
-use crate::config::{Backend, Config, DEFAULT_IMAGE, EnvFlag, Network};
+use crate::config::{Backend, Choices, Config, EnvFlag, Network, chosen_agent};
 use crate::engine::{self, Build, Image};
 use crate::error::{Error, Result};
 
@@ -17,9 +18,12 @@ pub enum Command {
 #[command(after_help = "\
 Examples:
   hx image build
+  hx image build --agent claude
   hx image build --base docker.io/library/python:3.13-slim --tag localhost/hx-python
   hx image build --skill ./team-skills --tag registry.example.com/hx-agent")]
 pub struct Args {
+    #[arg(long, help = format!("The agent to install: {} [default: HX_AGENT, or {}]", Agent::choices(), Agent::default()))]
+    agent: Option<Agent>,
     /// Lay the agent over this glibc image, which holds your toolchain
     #[arg(long, value_name = "IMAGE")]
     base: Option<String>,
@@ -29,9 +33,9 @@ pub struct Args {
     /// Set BASE_IMAGE, RUST_IMAGE, NODE_IMAGE or a proxy variable
     #[arg(long, value_name = "K=V")]
     build_arg: Vec<EnvFlag>,
-    /// The image's name
-    #[arg(short, long, default_value = DEFAULT_IMAGE)]
-    tag: String,
+    /// The image's name [default: localhost/hx-agent, with -AGENT for another agent]
+    #[arg(short, long)]
+    tag: Option<String>,
     /// The engine [default: the first that is found]
     #[arg(long, ignore_case = true)]
     backend: Option<Backend>,
@@ -42,9 +46,14 @@ pub struct Args {
 
 pub async fn build(context: &Context, args: Args) -> Result<u8> {
     let config = Config::load(&context.home)?;
-    let defaults = Build::from_config(&config)?;
-    let mut build =
-        Build { tag: args.tag, skills: args.skill, network: args.network.unwrap_or(defaults.network), ..defaults };
+    let agent = chosen_agent(&context.home, &Choices { agent: args.agent, ..Choices::default() })?;
+    let defaults = Build::from_config(&config, agent.unwrap_or_default())?;
+    let mut build = Build {
+        tag: args.tag.unwrap_or(defaults.tag),
+        skills: args.skill,
+        network: args.network.unwrap_or(defaults.network),
+        ..defaults
+    };
     build.args.extend(
         args.build_arg
             .into_iter()

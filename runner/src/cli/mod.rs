@@ -10,9 +10,11 @@ mod fork;
 mod image;
 mod input;
 mod launch;
+mod record;
 mod replay;
 mod report;
 mod run;
+mod sessions;
 mod view;
 
 use std::process::ExitCode;
@@ -58,6 +60,10 @@ enum Command {
     /// List, follow, resume and remove runs
     #[command(subcommand)]
     Run(run::Command),
+    Sessions(sessions::Args),
+    /// Checkpoint your interactive sessions as they happen, so that they fork with the right files
+    #[command(subcommand)]
+    Record(record::Command),
     View(view::Args),
     Edit(edit::Args),
     Replay(Box<replay::Args>),
@@ -110,6 +116,10 @@ pub fn main() -> ExitCode {
 
 fn start(command: Command, json: bool) -> Result<u8> {
     log::install();
+    // An agent waits for the hook after every tool, so this takes the shortest way and asks no engine.
+    if let Command::Record(command) = command {
+        return record::run(&Context { home: Home::from_env()?, json }, command);
+    }
     #[allow(deprecated, reason = "bollard's TLS is built on ring, and one provider serves all three clients")]
     let _ = rustls::crypto::ring::default_provider().install_default();
     let _ = getrlimit(Resource::RLIMIT_NOFILE)
@@ -126,6 +136,8 @@ async fn dispatch(command: Command, context: &Context) -> Result<u8> {
     match command {
         Command::Agent(agent::Command::Run(args)) => agent::run(context, *args).await,
         Command::Run(command) => run::dispatch(context, command).await,
+        Command::Sessions(args) => sessions::run(context, args),
+        Command::Record(command) => record::run(context, command),
         Command::View(args) => view::run(context, args),
         Command::Edit(args) => edit::run(context, args),
         Command::Replay(args) => replay::run(context, *args).await,

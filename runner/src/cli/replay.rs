@@ -26,7 +26,7 @@ Examples:
 
 Exit codes: 0 it ran and every rule held, 1 a rule did not, 2 usage, 4 interrupted, 10 invalid")]
 pub struct Args {
-    /// A run, an output folder, a transcript file, or a Claude Code session id
+    /// A run, an output folder, a transcript file, or a session id
     #[arg(required_unless_present = "go_on")]
     source: Option<String>,
     /// The patch. Without one, both arms are controls

@@ -3,7 +3,7 @@ use serde_json::json;
 
 use super::Context;
 use crate::display;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::transcript::{Call, Format, Lane, Source, StepKind, Transcript, atif};
 
 /// Show a transcript's turns, anchors and decisions
@@ -11,14 +11,18 @@ use crate::transcript::{Call, Format, Lane, Source, StepKind, Transcript, atif};
 #[command(after_help = "\
 Examples:
   hx view last
-  hx view 4f1c --all                   a Claude Code session, with its subagents
+  hx view last --turn 11               one turn in full, with what its tools printed
+  hx view 4f1c --all                   a session from `hx sessions`, with its subagents
   hx view out/ --format atif > trajectory.json")]
 pub struct Args {
-    /// A run, an output folder, a transcript file, or a Claude Code session id
+    /// A run, an output folder, a transcript file, or a session id
     source: String,
     /// Add abandoned branches, aborted responses and subagents
     #[arg(long)]
     all: bool,
+    /// Print this one turn in full, tool output included
+    #[arg(long, value_name = "N", conflicts_with = "all", value_parser = turn_number)]
+    turn: Option<u64>,
     /// What to print
     #[arg(long, default_value = "tree", ignore_case = true)]
     format: Output,
@@ -31,11 +35,19 @@ enum Output {
     Atif,
 }
 
+/// The tree writes a turn as `turn:N`, so people do too.
+fn turn_number(text: &str) -> Result<u64, &'static str> {
+    text.trim().to_lowercase().trim_start_matches("turn:").parse().map_err(|_| "give a turn's number, such as 3")
+}
+
 pub fn run(context: &Context, args: Args) -> Result<u8> {
     let source = Source::find(&context.home, &args.source)?;
     let transcript =
         if args.all || args.format == Output::Atif { source.read_with_subagents() } else { source.read() }?;
     transcript.warn();
+    if let Some(turn) = args.turn {
+        return show_turn(context, &transcript, turn, args.format);
+    }
     let document = || Document {
         format: transcript.format,
         turns: Turns(&transcript, args.all),
@@ -53,6 +65,34 @@ pub fn run(context: &Context, args: Args) -> Result<u8> {
             display::tree::show(&mut display::Out::stdout(), &source.name, &transcript, args.all)
         }
         _ => display::print_json(&document())?,
+    }
+    Ok(0)
+}
+
+fn show_turn(context: &Context, transcript: &Transcript, turn: u64, format: Output) -> Result<u8> {
+    let steps = transcript.steps_of_turn(turn);
+    let Some((step, response)) = steps.last().and_then(|step| Some((step, step.response()?))) else {
+        let (first, last) = (transcript.session.first_turn.saturating_add(1), transcript.last_turn());
+        let range = if first > last { "it has no response".into() } else { format!("give {first} to {last}") };
+        return Err(Error::usage(format!("the transcript has no turn {turn}")).hint(range));
+    };
+    match format {
+        Output::Atif => return Err(Error::usage("ATIF holds a whole trajectory").hint("leave out --turn or --format")),
+        Output::Tree if !context.json => display::turn::show(&mut display::Out::stdout(), transcript, turn),
+        _ => {
+            let prompts = steps.iter().filter_map(|step| match &step.kind {
+                StepKind::User { content, hidden: false } => Some(content.text()),
+                _ => None,
+            });
+            let calls = response.calls.iter().map(|call| {
+                let output = call.result.as_ref().map(|result| result.content.text());
+                json!({"id": call.id, "name": call.name, "input": call.input, "outcome": call.outcome(), "output": output})
+            });
+            display::print_json(&json!({
+                "turn": turn, "id": Some(step.id()).filter(|id| !id.is_empty()), "prompts": Vec::from_iter(prompts),
+                "thinking": response.thinking(), "text": response.text(), "calls": Vec::from_iter(calls),
+            }))?;
+        }
     }
     Ok(0)
 }

@@ -1,15 +1,12 @@
 //! Names what a call did in words that stay the same however the model spelled it.
 
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use hx_contract::files::DEFAULT_WORKSPACE_DIR;
 
-use super::shell::{self, SimpleCommand};
-use crate::transcript::{Action, Call};
+use crate::transcript::shell::{self, SimpleCommand};
+use crate::transcript::{Action, Call, resolve};
 
-const KEYWORDS: &[&str] = &["if", "then", "else", "elif", "do", "while", "until", "!", "{"];
-/// Programs that only start the next word.
-const WRAPPERS: &[&str] = &["sudo", "env", "time", "timeout", "nohup", "exec", "nice", "xargs", "npx", "bunx"];
 /// Commands that decide nothing by themselves.
 const SILENT: &[&str] = &[
     "echo", "printf", "true", "false", ":", "pwd", "export", "set", "sleep", "exit", "test", "[", "[[", "for", "done",
@@ -98,25 +95,14 @@ impl Namer<'_> {
     }
 
     fn enter(&mut self, dir: &str) {
-        let resolved = self.resolve(dir);
+        let resolved = resolve(&self.cwd, dir);
         if resolved.as_os_str().len() <= MAX_FOLDER_BYTES {
             self.cwd = resolved;
         }
     }
 
-    fn resolve(&self, path: &str) -> PathBuf {
-        let mut resolved = PathBuf::new();
-        for part in self.cwd.join(path).components() {
-            match part {
-                Component::ParentDir => drop(resolved.pop()),
-                part => resolved.push(part),
-            }
-        }
-        resolved
-    }
-
     fn file(&mut self, verb: &str, path: &str) {
-        let resolved = self.resolve(path);
+        let resolved = resolve(&self.cwd, path);
         if !resolved.starts_with("/dev") {
             self.names.push(format!("{verb} {}", resolved.strip_prefix(self.workspace).unwrap_or(&resolved).display()));
         }
@@ -132,14 +118,10 @@ impl Namer<'_> {
     }
 
     fn command(&mut self, command: &SimpleCommand, depth: usize, has_failed: bool) {
-        let is_preamble = |word: &&str| {
-            let is_option = word.starts_with('-') || word.starts_with(|c: char| c.is_ascii_digit());
-            KEYWORDS.contains(word) || WRAPPERS.contains(word) || word.contains('=') || is_option
-        };
-        let words: Vec<&str> = command.words.iter().map(String::as_str).skip_while(is_preamble).collect();
+        let words = command.invocation();
         let Some((program, args)) = words.split_first() else { return };
-        let name = program.rsplit('/').next().unwrap_or(program);
-        let operands: Vec<&str> = operands(args);
+        let name = shell::name_of(program);
+        let operands: Vec<&str> = shell::operands(args);
         // The flags after a script's name are the script's own.
         let flags = args.iter().take_while(|arg| !INTERPRETERS.contains(&name) || arg.starts_with('-'));
         let letters = String::from_iter(flags.filter(|arg| arg.starts_with('-') && !arg.starts_with("--")).copied());
@@ -178,20 +160,6 @@ impl Namer<'_> {
             _ => self.names.push(format!("ran {name}")),
         }
     }
-}
-
-/// The arguments that are neither options nor, as far as can be told, their values.
-fn operands<'a>(args: &[&'a str]) -> Vec<&'a str> {
-    let is_value = |index: usize| {
-        let option = index.checked_sub(1).map_or("", |before| args[before]);
-        let is_number = args[index].trim_start_matches('+').parse::<u64>().is_ok();
-        matches!(option, "-C" | "--prefix" | "--manifest-path")
-            || (option.starts_with('-') && is_number)
-            || (option == "-c" && args[index].contains('=') && !args[index].contains(' '))
-    };
-    let is_operand =
-        |index: &usize| !args[*index].is_empty() && !args[*index].starts_with(['-', '+']) && !is_value(*index);
-    (0..args.len()).filter(is_operand).map(|index| args[index]).collect()
 }
 
 #[cfg(test)]

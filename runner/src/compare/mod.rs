@@ -5,7 +5,6 @@ mod behaviour;
 mod diff;
 mod rule;
 mod sample;
-mod shell;
 mod stats;
 mod verdict;
 

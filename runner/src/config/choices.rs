@@ -2,6 +2,7 @@
 
 use std::str::FromStr;
 
+use hx_contract::agent::Agent;
 use serde::{Deserialize, Serialize};
 
 use super::{Backend, Network};
@@ -13,10 +14,13 @@ pub struct Choices {
     /// A built-in environment (default, codex, readonly, ci-strict), one in HX_HOME/environments, or a file
     #[arg(short, long, value_name = "NAME")]
     pub environment: Option<String>,
-    /// The model, as provider/id or a pi pattern
+    #[arg(long, help = format!("The agent: {} [default: HX_AGENT, or {}]", Agent::choices(), Agent::default()))]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub agent: Option<Agent>,
+    /// The model, as provider/id or a pattern
     #[arg(long)]
     pub model: Option<String>,
-    /// The agent image [default: localhost/hx-agent]
+    /// The agent image [default: localhost/hx-agent, with -AGENT for another agent]
     #[arg(long)]
     pub image: Option<String>,
     /// The engine [default: the first that is found]

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use hx_contract::agent::Agent;
 use hx_contract::vars::{self, Vars};
 
 use super::environment::Auth;
@@ -24,6 +25,7 @@ pub enum Credential {
 }
 
 pub struct Wanted<'a> {
+    pub agent: Agent,
     pub auth: Option<&'a Auth>,
     /// The model from flags or local settings.
     pub model: Option<&'a str>,
@@ -40,6 +42,10 @@ pub struct Wanted<'a> {
 impl Wanted<'_> {
     pub fn choose(&self) -> Result<Credential> {
         if let Some(path) = self.auth.and_then(|auth| auth.auth_json_path.as_deref()).map(home_relative) {
+            if let Some(own) = self.agent.provider() {
+                return Err(Error::usage(format!("{} takes an API key, and no authJsonPath", self.agent.title()))
+                    .hint(format!("use an environment without it, and export {}", own.key_var)));
+            }
             return std::fs::canonicalize(&path).map(Credential::AuthFile).map_err(|cause| {
                 Error::usage(format!("cannot read {}: {cause}", path.display()))
                     .hint("log in with `pi auth login PROVIDER`, or change authJsonPath")
@@ -65,7 +71,8 @@ impl Wanted<'_> {
 
     /// The provider that the user's own settings name.
     fn provider(&self) -> Option<&'static Provider> {
-        Provider::named(self.auths_provider().or(self.model)).filter(|_| !self.has_endpoint())
+        let agents = self.agent.provider().map(|provider| provider.name);
+        Provider::named(agents.or(self.auths_provider()).or(self.model)).filter(|_| !self.has_endpoint())
     }
 
     fn lookup(&self, name: &str) -> Option<String> {
@@ -112,7 +119,10 @@ impl Wanted<'_> {
         others.extend(fall_backs.iter().flat_map(Provider::keys));
         others.extend(all_given());
         let endpoints = Vec::from_iter(self.has_endpoint().then_some(vars::MODEL_API_KEY));
-        [endpoints, own, Vec::from_iter(self.recorded), others].into_iter().flatten()
+        // An agent that is made for one provider gets its API key, and never a subscription's token.
+        let is_usable =
+            |key: &&str| self.agent.provider().is_none_or(|it| [it.key_var, vars::MODEL_API_KEY].contains(key));
+        [endpoints, own, Vec::from_iter(self.recorded), others].into_iter().flatten().filter(is_usable)
     }
 
     /// `key` with all that its provider needs beside it.
@@ -139,7 +149,17 @@ mod tests {
     }
 
     fn choose(auth: Option<&Auth>, model: &str, given: &Vars, shell: &Vars) -> (String, Vars) {
-        match (Wanted { auth, model: Some(model), recorded: None, transcripts_model: None, given, shell }).choose() {
+        match (Wanted {
+            agent: Agent::default(),
+            auth,
+            model: Some(model),
+            recorded: None,
+            transcripts_model: None,
+            given,
+            shell,
+        })
+        .choose()
+        {
             Ok(Credential::Variables { key, values }) => (key, values),
             other => panic!("{other:?}"),
         }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use hx_contract::agent::Agent;
 use k8s_openapi::api::core::v1::Toleration;
 use serde::{Deserialize, Serialize};
 use serde_saphyr::Tagged;
@@ -26,6 +27,7 @@ const KEYS: yaml::Schema = &[
         &[
             "name",
             "description",
+            "agent",
             "image",
             "model",
             "backend",
@@ -151,6 +153,7 @@ impl KubernetesSettings {
 #[serde(rename_all = "camelCase", default)]
 struct File {
     name: Option<String>,
+    agent: Option<String>,
     image: Option<String>,
     model: Option<String>,
     #[serde(deserialize_with = "yaml::any_case")]
@@ -171,6 +174,7 @@ struct File {
 #[derive(Debug, Clone, Default)]
 pub struct Environment {
     pub name: String,
+    pub agent: Option<Agent>,
     pub image: Option<String>,
     pub model: Option<String>,
     pub backend: Option<Backend>,
@@ -283,6 +287,9 @@ impl Environment {
                 Some(Auth { auth_json_path: expanded(auth.auth_json_path, &["auth", "authJsonPath"])?, ..auth });
         }
         self.name = file.name.unwrap_or(std::mem::take(&mut self.name));
+        let agent = expanded(file.agent, &["agent"])?.map(|name| name.parse()).transpose();
+        self.agent =
+            agent.map_err(|why| Error::usage(format!("{}: {why}", document.place(&["agent"]))))?.or(self.agent);
         self.image = expanded(file.image, &["image"])?.or(self.image.take());
         self.model = expanded(file.model, &["model"])?.or(self.model.take());
         self.backend = file.backend.or(self.backend);

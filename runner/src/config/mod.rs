@@ -1,5 +1,6 @@
 //! Local settings, and how they and the flags become a container's set-up.
 
+mod agent;
 mod choices;
 mod credential;
 mod environment;
@@ -10,6 +11,7 @@ mod setup;
 mod variables;
 mod yaml;
 
+pub use agent::{chosen_agent, default_image, named_agent};
 pub use choices::{Choices, EnvFlag};
 pub use environment::{Backend, Environment, KubernetesSettings, Limits, Network};
 pub use outside::{ca_file, proxies, shell};
@@ -22,8 +24,6 @@ use serde::Deserialize;
 
 use crate::error::Result;
 use crate::home::Home;
-
-pub const DEFAULT_IMAGE: &str = "localhost/hx-agent";
 
 /// `config.yaml`.
 #[derive(Debug, Clone, Default, Deserialize)]

@@ -3,14 +3,16 @@
 use std::path::PathBuf;
 
 use hx_contract::address;
+use hx_contract::agent::Agent;
 use hx_contract::mask::{self, Masker};
 use hx_contract::settings::Settings;
 use hx_contract::vars::{self, Vars};
 
+use super::agent::{agent_in, default_image};
 use super::credential::{Credential, Wanted};
 use super::providers::LOGIN_FILES;
 use super::variables::{Gathered, Sources, has_login};
-use super::{Backend, Choices, Config, DEFAULT_IMAGE, EnvFlag, Environment, Network, outside};
+use super::{Backend, Choices, Config, EnvFlag, Environment, Network, outside};
 use crate::error::{Context, Error, Result};
 use crate::home::{Home, home_relative};
 
@@ -19,6 +21,8 @@ pub enum Purpose<'a> {
     NewRun,
     /// Goes on from a recording, whose settings hold unless they are overridden by name.
     Fork {
+        /// The one that the fork folder was written for.
+        agent: Agent,
         /// From a manifest or a replay of this home. An output folder never supplies these.
         recorded: Option<&'a Choices>,
         transcripts_model: Option<&'a str>,
@@ -73,10 +77,11 @@ impl Setup {
 
     fn resolve_in(shell: &Vars, home: &Home, flags: &Choices, purpose: Purpose) -> Result<Self> {
         let config = Config::load(home)?;
-        let layers = Layers::stack(home, &config, flags, purpose)?;
+        let layers = Layers::stack(home, &config, flags, shell, purpose)?;
         let mut gathered = layers.gather(shell, purpose.passes_secrets())?;
         let credential = layers.choose_credential(&gathered.all, shell, purpose.transcripts_model())?;
         gathered.all.0.extend(flags.model.clone().map(|model| (vars::MODEL.to_owned(), model)));
+        gathered.all.0.extend(layers.agent.map(|agent| (vars::AGENT.to_owned(), agent.to_string())));
 
         let mut access = Access::grant(&gathered, credential, purpose.passes_secrets());
         if !access.withheld.is_empty() {
@@ -128,12 +133,14 @@ struct Layers<'a> {
     /// As it can be loaded again from any folder.
     environment_name: String,
     environment: Environment,
+    /// `None` leaves it to the image.
+    agent: Option<Agent>,
     /// The recording's model, tools and limits hold, and not the environment's.
     keeps_settings: bool,
 }
 
 impl<'a> Layers<'a> {
-    fn stack(home: &Home, config: &Config, flags: &'a Choices, purpose: Purpose) -> Result<Self> {
+    fn stack(home: &Home, config: &Config, flags: &'a Choices, shell: &Vars, purpose: Purpose) -> Result<Self> {
         let (recorded, has_settings) = match purpose {
             Purpose::NewRun => (Choices::default(), false),
             Purpose::Fork { recorded, has_settings, .. } => (recorded.cloned().unwrap_or_default(), has_settings),
@@ -146,10 +153,16 @@ impl<'a> Layers<'a> {
         // Naming an environment puts it above the recording. One that is only inherited stays below.
         let is_named = flags.environment.is_some();
         let is_replaced = is_named && recorded.environment.as_ref() != Some(&name);
+        let environment = Environment::load(home, &name)?;
+        let agent = match purpose {
+            Purpose::NewRun => agent_in(flags, shell.string(vars::AGENT), &environment)?,
+            Purpose::Fork { agent, .. } => Some(agent),
+        };
         Ok(Self {
             flags,
+            agent,
             recorded: if is_replaced { Choices::default() } else { recorded },
-            environment: Environment::load(home, &name)?,
+            environment,
             environment_name: name,
             keeps_settings: has_settings && !is_named,
         })
@@ -175,6 +188,7 @@ impl<'a> Layers<'a> {
     fn choose_credential(&self, given: &Vars, shell: &Vars, transcripts_model: Option<&str>) -> Result<Credential> {
         let chosen_now = self.flags.model.as_deref().or(given.text(vars::MODEL));
         Wanted {
+            agent: self.agent.unwrap_or_default(),
             auth: self.environment.auth.as_ref(),
             model: chosen_now.or(self.recorded.model.as_deref()).or(self.environment.model.as_deref()),
             recorded: self.recorded.credential.as_deref(),
@@ -196,8 +210,9 @@ impl<'a> Layers<'a> {
         }
         Choices {
             environment: Some(self.environment_name.clone()),
+            agent: self.agent,
             model: gathered.all.string(vars::MODEL).or(recorded.model.clone()),
-            image: Some(image.map_or(DEFAULT_IMAGE, String::as_str).to_owned()),
+            image: Some(image.cloned().unwrap_or_else(|| default_image(self.agent.unwrap_or_default()))),
             backend: flags.backend.or(recorded.backend).or(environment.backend).or(config.backend),
             network: Some(flags.network.or(recorded.network).unwrap_or(environment.network)),
             env,

@@ -3,7 +3,7 @@ use super::*;
 const SAMPLE: Purpose = fork_of(None);
 
 const fn fork_of(recorded: Option<&Choices>) -> Purpose<'_> {
-    Purpose::Fork { recorded, transcripts_model: None, has_settings: true, pass_secrets: false }
+    Purpose::Fork { agent: Agent::Pi, recorded, transcripts_model: None, has_settings: true, pass_secrets: false }
 }
 
 /// A home with these environments.
@@ -89,4 +89,28 @@ fn quoted_numbers_and_switches_are_read() {
     assert_eq!(kubernetes.annotations.unwrap()["a"], "false");
     let message = Environment::load(&home, "wrong").unwrap_err().message;
     assert!(message.contains("line 3") && message.contains("many"), "{message}");
+}
+
+#[test]
+fn the_agent_decides_the_image_and_the_key() {
+    let (_dir, home) = home(&[("a", "agent: ' Codex'"), ("typo", "agent: cloud")]);
+    let keys = [("ANTHROPIC_AUTH_TOKEN", "made-up-token"), ("OPENAI_API_KEY", "made-up-key")];
+    let resolve = |environment: &str, shells: &str, flag: Option<Agent>, purpose| {
+        let shell = Vars::from_iter(keys.into_iter().chain([(vars::AGENT, shells)]));
+        let flags = Choices { environment: Some(environment.into()), agent: flag, ..Choices::default() };
+        let setup = Setup::resolve_in(&shell, &home, &flags, purpose).map_err(|error| error.message)?;
+        let (agent, key) = (setup.vars.text(vars::AGENT), setup.choices.credential.as_deref());
+        Ok::<_, String>(format!("{} {} {}", agent.unwrap_or("-"), setup.image, key.unwrap_or("-")))
+    };
+    let new = Purpose::NewRun;
+    assert_eq!(resolve("default", "", None, new).unwrap(), "- localhost/hx-agent OPENAI_API_KEY");
+    assert_eq!(resolve("a", "", None, new).unwrap(), "codex localhost/hx-agent-codex OPENAI_API_KEY");
+    assert_eq!(resolve("a", "claude", None, new).unwrap(), "claude localhost/hx-agent-claude -", "API keys only");
+    assert_eq!(resolve("a", "claude", Some(Agent::Pi), new).unwrap(), "pi localhost/hx-agent OPENAI_API_KEY");
+    assert_eq!(resolve("a", "claude", None, SAMPLE).unwrap(), "pi localhost/hx-agent OPENAI_API_KEY");
+    for (environment, shells, cause) in
+        [("typo", "", "typo.yaml"), ("a", "x", "HX_AGENT"), ("codex", "codex", "authJsonPath")]
+    {
+        assert!(resolve(environment, shells, None, new).unwrap_err().contains(cause), "{cause}");
+    }
 }

@@ -7,6 +7,7 @@ mod out;
 pub mod runs;
 pub mod text;
 pub mod tree;
+pub mod turn;
 pub mod verdict;
 
 pub use out::{Out, print_bytes, print_json};

@@ -15,7 +15,7 @@ fn style_of(result: &Envelope) -> Style {
     }
 }
 
-fn age(created_at: &str) -> String {
+pub fn age(created_at: &str) -> String {
     let Ok(created) = created_at.parse() else { return String::new() };
     match jiff::Timestamp::now().duration_since(created).as_secs().max(0) {
         seconds @ ..60 => format!("{seconds}s ago"),

@@ -20,7 +20,7 @@ pub fn show(out: &mut Out, name: &str, transcript: &Transcript, all: bool) {
     out.fitted("", DIM, &facts.into_iter().chain(transcript.session.model.clone()).collect::<Vec<_>>().join(" · "));
 
     let on_main_line: std::collections::HashSet<usize> = transcript.main.iter().copied().collect();
-    let mut has_start = false;
+    let (mut has_start, mut folder) = (false, transcript.session.cwd.as_deref());
     for step in transcript.line(all) {
         if out.is_closed {
             return;
@@ -30,6 +30,10 @@ pub fn show(out: &mut Out, name: &str, transcript: &Transcript, all: bool) {
             out.line(paint(CYAN.bold(), format!("turn:{}", transcript.session.first_turn)));
         }
         show_step(out, step);
+        if let Some(new) = step.folder.as_deref().filter(|new| step.lane == Lane::Main && Some(*new) != folder) {
+            out.fitted(&paint(YELLOW, "   now in "), Style::new(), new);
+            folder = Some(new);
+        }
     }
 
     out.line("");
@@ -111,7 +115,7 @@ fn show_response(out: &mut Out, response: &Response, margin: &str, trunk: &str) 
     }
 }
 
-fn outcome_mark(call: &Call) -> String {
+pub(super) fn outcome_mark(call: &Call) -> String {
     match &call.result {
         None => paint(YELLOW, "?"),
         Some(result) if result.is_error => paint(RED, "✗"),

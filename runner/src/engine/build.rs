@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use crate::config::{self, Config, DEFAULT_IMAGE, Network};
+use hx_contract::agent::Agent;
+
+use crate::config::{self, Config, Network};
 use crate::error::{Context, Error, Result};
 
 const CONTEXT: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/context.tar"));
@@ -21,12 +23,13 @@ pub struct Build {
 }
 
 impl Build {
-    pub fn from_config(config: &Config) -> Result<Self> {
+    pub fn from_config(config: &Config, agent: Agent) -> Result<Self> {
         let (shell, mut args) = (config::shell(), config.build_args.clone().unwrap_or_default());
         // The engines' command lines pass these on by themselves, and their APIs do not.
         args.extend(config::proxies(&shell, |name| args.contains_key(name)).0);
+        args.insert("AGENT".into(), agent.to_string());
         let (network, ca_file) = (config.build_network.unwrap_or_default(), config::ca_file(config, &shell)?);
-        Ok(Self { tag: DEFAULT_IMAGE.into(), args, network, skills: Vec::new(), ca_file })
+        Ok(Self { tag: config::default_image(agent), args, network, skills: Vec::new(), ca_file })
     }
 
     pub fn context(&self) -> Result<Vec<u8>> {

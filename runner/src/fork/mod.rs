@@ -1,28 +1,31 @@
 //! Cuts a transcript at an anchor, and writes the folder that a sample starts from. Nothing from after the
 //! anchor goes in: no later message, no later checkpoint, and no result.
 
+mod agent;
+mod place;
+
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use hx_checkpoint::{INDEX, Index};
 use hx_contract::fork::{Fork, NUDGE};
 use hx_contract::patch::{Patch, Role};
 use hx_contract::settings::Settings;
 use hx_contract::trace::Event;
-use hx_contract::{FORMAT_VERSION, files};
+use hx_contract::{FORMAT_VERSION, files, requests};
 use serde::{Deserialize, Serialize};
 
+use self::agent::Continuation;
+use self::place::Place;
+use crate::config::Choices;
 use crate::error::{Context, Error, Result};
+use crate::home::Home;
+use crate::interactive::journal::Journal;
+use crate::interactive::{self, Checkout};
 use crate::store::{self, OutputDir};
-use crate::transcript::{Anchor, Format, Source, Transcript, dialect};
+use crate::transcript::{Anchor, Source, Transcript, dialect};
 use crate::workspace;
-
-/// A workspace at or inside one of these would hide what the container needs.
-const SYSTEM_DIRS: [&str; 13] = [
-    "/bin", "/dev", "/etc", "/hx", "/lib", "/lib64", "/opt/hx", "/output", "/proc", "/sbin", "/sys", "/tmp/hx",
-    "/usr/bin",
-];
 
 pub struct Cut<'a> {
     pub anchor: Anchor,
@@ -30,10 +33,15 @@ pub struct Cut<'a> {
     pub settings: Settings,
     /// Plain statements of how a sample differs from the recording.
     pub caveats: Vec<String>,
+    /// Plain statements of where its files may not be those of the anchor.
+    pub doubts: Vec<String>,
     /// The session is hx's own, and is cut as it is.
     pub is_exact: bool,
     /// Files that tell the patch or the future, and so stay out of a copy of the user's folder.
     pub withheld: Vec<PathBuf>,
+    start_dir: Option<String>,
+    is_native: bool,
+    source: &'a Source,
     transcript: &'a Transcript,
     files: Files<'a>,
 }
@@ -41,7 +49,19 @@ pub struct Cut<'a> {
 enum Files<'a> {
     Checkpoint(&'a OutputDir, Index),
     CopyOf(PathBuf),
-    None,
+    /// Of a session that ran outside hx.
+    Checkout(Checkout, Origin),
+    /// With the reason, if there is more to say.
+    None(Option<String>),
+}
+
+/// Where a fork's files come from.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Origin {
+    Checkpoint,
+    Rebuilt,
+    AsIs,
 }
 
 /// What a fork's workspace holds.
@@ -50,6 +70,9 @@ enum Files<'a> {
 pub struct Restored {
     pub tree: Option<String>,
     pub left_out: Vec<String>,
+    pub origin: Option<Origin>,
+    #[serde(default)]
+    pub doubts: Vec<String>,
 }
 
 pub fn checkpoints(folder: &OutputDir, turn: Option<u64>) -> Result<Option<Index>> {
@@ -57,50 +80,66 @@ pub fn checkpoints(folder: &OutputDir, turn: Option<u64>) -> Result<Option<Index
     Ok(if folder.has(&name) { Index::parse(&folder.read(&name)?, turn)? } else { None })
 }
 
+impl<'a> Files<'a> {
+    fn find(home: &Home, source: &'a Source, transcript: &Transcript, turn: u64) -> Result<Self> {
+        if let Some(folder) = &source.folder {
+            return Ok(checkpoints(folder, Some(turn))?.map_or(Self::None(None), |it| Self::Checkpoint(folder, it)));
+        }
+        let journal = transcript.session.id.as_deref().and_then(|id| Journal::of(home, id));
+        if let Some(checkout) = journal.map(|journal| journal.checkout_at(transcript, turn)).transpose()?.flatten() {
+            return Ok(Self::Checkout(checkout, Origin::Checkpoint));
+        }
+        // A pipe can be read only once, and has no subagents beside it.
+        let whole = source.identity().is_file().then(|| source.read_with_subagents()).transpose()?;
+        Ok(match interactive::rebuild(whole.as_ref().unwrap_or(transcript), turn) {
+            Ok(checkout) => Self::Checkout(checkout, Origin::Rebuilt),
+            Err(why) => Self::None(Some(why)),
+        })
+    }
+
+    fn caveat(&self) -> Option<String> {
+        match self {
+            Self::CopyOf(dir) => Some(format!(
+                "No checkpoints are used: the files are {} as it is now, not as it was at the anchor.",
+                dir.display()
+            )),
+            Self::Checkout(Checkout { root, commit: Some(commit), .. }, Origin::Rebuilt) => Some(format!(
+                "The files are rebuilt from commit {commit:.10} of {} and the session's edits, without ignored files.",
+                root.display()
+            )),
+            Self::Checkout(..) => Some("The files are those that the hook recorded, without ignored files.".into()),
+            Self::Checkpoint(..) | Self::None(_) => None,
+        }
+    }
+}
+
 impl<'a> Cut<'a> {
-    /// `copy_of` is a folder to use in place of a checkpoint.
-    pub fn new(source: &'a Source, transcript: &'a Transcript, anchor: Anchor, copy_of: Option<&Path>) -> Result<Self> {
+    /// `copy_of` is a folder to use in place of the anchor's files. `choices` may ask for an agent.
+    pub fn new(
+        home: &Home,
+        source: &'a Source,
+        transcript: &'a Transcript,
+        anchor: Anchor,
+        copy_of: Option<&Path>,
+        choices: &Choices,
+    ) -> Result<Self> {
         let folder = source.folder.as_ref();
         let recorded = folder.map(OutputDir::settings).transpose()?.flatten();
-        let is_exact =
-            recorded.is_some() && transcript.format == Format::PiSession && transcript.session.header.is_some();
-        let mut caveats = Vec::new();
-        let mut settings = recorded.unwrap_or_else(|| settings_for_foreign(transcript));
-        if !is_exact {
-            caveats.push(match transcript.format {
-                format if format.is_pi() => {
-                    "The system prompt, tools and skills are this image's, not the recording's.".into()
-                }
-                format => format!(
-                    "The {} is continued by a different agent (pi), with its own system prompt and tools.",
-                    format.name()
-                ),
-            });
-            let lost = Vec::from_iter(dialect::lost_in_conversion(transcript, anchor.turn));
-            if !lost.is_empty() {
-                caveats
-                    .push(format!("The model had these at the anchor, and a sample lacks them: {}.", lost.join(", ")));
-            }
-        }
-        if !is_usable_workspace(&settings.workspace_dir) {
-            let unusable = std::mem::replace(&mut settings.workspace_dir, files::DEFAULT_WORKSPACE_DIR.into());
-            caveats.push(format!(
-                "The workspace is at {}, since a container cannot have one at {unusable}.",
-                settings.workspace_dir
-            ));
-        }
-        let index = folder.map(|folder| checkpoints(folder, Some(anchor.turn))).transpose()?.flatten();
-        let files = match (copy_of, folder.zip(index)) {
-            (Some(dir), _) => {
-                caveats.push(format!(
-                    "No checkpoints are used: the files are {} as it is now, not as it was at the anchor.",
-                    dir.display()
-                ));
-                Files::CopyOf(workspace::existing(dir)?)
-            }
-            (None, Some((folder, index))) => Files::Checkpoint(folder, index),
-            (None, None) => Files::None,
+        let recorded_workspace = recorded.as_ref().map(|settings| PathBuf::from(&settings.workspace_dir));
+        let Continuation { mut settings, is_native, is_exact, mut caveats } =
+            Continuation::choose(home, transcript, anchor.turn, recorded, choices)?;
+        let files = match copy_of {
+            Some(dir) => Files::CopyOf(workspace::existing(dir)?),
+            None => Files::find(home, source, transcript, anchor.turn)?,
         };
+        let (workspace, doubts) = match &files {
+            Files::Checkout(checkout, _) => (Some(checkout.root.clone()), checkout.doubts.clone()),
+            _ => (recorded_workspace, Vec::new()),
+        };
+        let workspace = workspace.unwrap_or_else(|| place::folder_of_copy(transcript, anchor.turn, copy_of));
+        let place = Place::new(&workspace.to_string_lossy(), transcript.folder_at(anchor.turn));
+        settings.workspace_dir = place.workspace_dir;
+        caveats.extend(place.caveat.into_iter().chain(files.caveat()));
 
         let mut fork = Fork { version: FORMAT_VERSION, turn: anchor.turn, keep_prompt: is_exact, ..Fork::default() };
         for event in folder.filter(|_| is_exact).map(OutputDir::events).unwrap_or_default() {
@@ -114,7 +153,31 @@ impl<'a> Cut<'a> {
         let last = transcript.line(false).into_iter().rfind(|step| step.turn <= anchor.turn);
         let ends_on_the_model = last.and_then(|step| step.response()).is_some_and(|response| response.calls.is_empty());
         fork.message = ends_on_the_model.then(|| NUDGE.into());
-        Ok(Self { anchor, fork, settings, caveats, transcript, is_exact, withheld: vec![source.identity()], files })
+        let (withheld, start_dir) = (vec![source.identity()], place.start_dir);
+        Ok(Self {
+            anchor,
+            fork,
+            settings,
+            caveats,
+            doubts,
+            is_exact,
+            withheld,
+            start_dir,
+            is_native,
+            source,
+            transcript,
+            files,
+        })
+    }
+
+    /// `None` if a sample would start with no files.
+    pub fn origin(&self) -> Option<Origin> {
+        match self.files {
+            Files::Checkpoint(..) => Some(Origin::Checkpoint),
+            Files::CopyOf(_) => Some(Origin::AsIs),
+            Files::Checkout(_, origin) => Some(origin),
+            Files::None(_) => None,
+        }
     }
 
     /// A request cannot end on the model's own words, and both arms must get what follows them.
@@ -126,9 +189,10 @@ impl<'a> Cut<'a> {
     }
 
     pub fn require_files(&self, source: &Source) -> Result<()> {
-        let Files::None = self.files else { return Ok(()) };
+        let Files::None(why) = &self.files else { return Ok(()) };
+        let why = why.as_ref().map(|why| format!(", and its files cannot be rebuilt: {why}")).unwrap_or_default();
         let hint = "give --cwd a folder as it was at the anchor; the samples get a copy";
-        Err(Error::usage(format!("{} has no checkpoint at turn:{}", source.name, self.anchor.turn)).hint(hint))
+        Err(Error::usage(format!("{} has no checkpoint at turn:{}{why}", source.name, self.anchor.turn)).hint(hint))
     }
 
     pub fn write(&self, dir: &Path) -> Result<Restored> {
@@ -140,16 +204,30 @@ impl<'a> Cut<'a> {
                 .and_then(|mut file| write(&mut file).and_then(|()| file.flush()))
                 .cannot("write", &path)
         };
-        write_file(files::SESSION, &|out| match self.transcript.format.dialect().filter(|_| self.is_exact) {
+        let cwd = self.start_dir.as_ref().unwrap_or(&self.settings.workspace_dir);
+        write_file(files::SESSION, &|out| match self.transcript.format.dialect().filter(|_| self.is_native) {
             Some(dialect) => dialect.write_cut(self.transcript, self.anchor.turn, out),
-            None => dialect::write_converted(self.transcript, self.anchor.turn, &self.settings.workspace_dir, out),
+            None => dialect::write_converted(self.transcript, self.anchor.turn, cwd, out),
         })?;
         write_file(files::SETTINGS, &|out| Ok(serde_json::to_writer_pretty(out, &self.settings)?))?;
-        write_file(files::FORK, &|out| Ok(serde_json::to_writer_pretty(out, &self.fork)?))?;
+        let mut fork = serde_json::json!(self.fork);
+        if let Some(dir) = &self.start_dir {
+            fork["startDir"] = dir.as_str().into();
+        }
+        write_file(files::FORK, &|out| Ok(serde_json::to_writer_pretty(out, &fork)?))?;
+        if let Some(folder) = self.source.folder.as_ref().filter(|folder| self.is_exact && folder.has(files::REQUESTS))
+        {
+            let sent = requests::cut(&folder.read(files::REQUESTS)?, self.anchor.turn);
+            write_file(files::REQUESTS, &|out| out.write_all(&sent))?;
+        }
 
         let target = dir.join(files::CHECKPOINTS);
         let checkpoint = match &self.files {
-            Files::None => return Ok(Restored::default()),
+            Files::None(_) => return Ok(Restored::default()),
+            Files::Checkout(checkout, _) => {
+                let folder = self.transcript.folder_at(self.anchor.turn).map(Path::new);
+                checkout.snapshot(&target, self.anchor.turn, folder, &self.withheld)?
+            }
             Files::CopyOf(folder) => workspace::snapshot(folder, &target, self.anchor.turn, &self.withheld)?,
             Files::Checkpoint(folder, index) => {
                 fs::create_dir_all(&target).cannot("create", &target)?;
@@ -163,29 +241,13 @@ impl<'a> Cut<'a> {
                 index.last().clone()
             }
         };
-        Ok(Restored { tree: Some(checkpoint.tree), left_out: checkpoint.left_out })
+        Ok(Restored {
+            tree: Some(checkpoint.tree),
+            left_out: checkpoint.left_out,
+            origin: self.origin(),
+            doubts: self.doubts.clone(),
+        })
     }
-}
-
-/// Other agents stop when they have answered, so their samples get one pass and no hidden continuation.
-fn settings_for_foreign(transcript: &Transcript) -> Settings {
-    let defaults = Settings::default();
-    let tools = ["read", "bash", "edit", "write", "grep", "find", "ls"].map(String::from);
-    Settings {
-        model: transcript.session.model.clone(),
-        workspace_dir: transcript.session.cwd.clone().unwrap_or(defaults.workspace_dir.clone()),
-        tools: (transcript.format == Format::ClaudeCode).then(|| tools.into()),
-        keep_going: transcript.format == Format::HxTrace,
-        ..defaults
-    }
-}
-
-fn is_usable_workspace(dir: &str) -> bool {
-    let path = Path::new(dir);
-    let overlaps = |system: &&str| path.starts_with(system) || Path::new(system).starts_with(path);
-    let is_plain =
-        path.components().skip(1).all(|part| matches!(part, Component::Normal(_))) && !dir.contains([',', '"', '\n']);
-    path.is_absolute() && is_plain && !SYSTEM_DIRS.iter().any(overlaps)
 }
 
 /// Refuses a folder that holds anything, so that nothing of the user's is overwritten.

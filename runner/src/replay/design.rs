@@ -33,12 +33,13 @@ pub async fn prepare(home: &Home, design: Design) -> Result<(Replay, Launcher)> 
     let transcript = source.read_history()?;
     transcript.warn();
     let anchor = transcript.anchor_for(patch.as_ref(), anchor.as_deref())?;
-    let mut cut = Cut::new(&source, &transcript, anchor, copy_of.as_deref())?;
+    let mut cut = Cut::new(home, &source, &transcript, anchor, copy_of.as_deref(), &choices)?;
     cut.prepare_for(patch.as_ref(), patch_file.as_deref());
     cut.require_files(&source)?;
 
     let manifest = source.run.as_ref().map(|run| run.manifest()).transpose()?;
     let purpose = Purpose::Fork {
+        agent: cut.settings.agent,
         recorded: manifest.as_ref().map(|manifest| &manifest.choices),
         transcripts_model: cut.settings.model.as_deref(),
         has_settings: cut.is_exact,
@@ -73,7 +74,7 @@ pub async fn prepare(home: &Home, design: Design) -> Result<(Replay, Launcher)> 
         image_id: launcher.image_id.clone(),
         recorded,
         overrides,
-        caveats: cut.caveats.clone(),
+        caveats: [cut.caveats.clone(), cut.doubts.clone()].concat(),
         slots: plan::shuffled_slots(samples),
     };
     cut.withheld.push(dir.clone());
@@ -106,6 +107,7 @@ pub async fn reopen(home: &Home, replay: &Replay, flags: &Choices) -> Result<Lau
     let flags = Choices { env, environment, model, ..Choices::default() };
     let recorded = OutputDir::new(&replay.fork_dir()).settings()?.unwrap_or_default();
     let purpose = Purpose::Fork {
+        agent: recorded.agent,
         recorded: Some(&plan.choices),
         transcripts_model: recorded.model.as_deref(),
         has_settings: true,

@@ -7,6 +7,7 @@ use hx_contract::files;
 use hx_contract::settings::Settings;
 
 use super::RunState;
+use crate::config::Choices;
 use crate::error::{Error, Result};
 use crate::fork::{self, Cut};
 use crate::store::{Home, StoredRun, short_id};
@@ -26,6 +27,7 @@ pub fn prepare_resume(
     run: &StoredRun,
     answer: Option<&str>,
     wanted: Option<&Path>,
+    choices: &Choices,
     dir: &Path,
 ) -> Result<Resumption> {
     let (id, state) = (short_id(&run.id), RunState::of(home, run)?);
@@ -61,7 +63,7 @@ pub fn prepare_resume(
         None => manifest.workspace.filter(|dir| !manifest.owns_workspace && matches_checkpoint(dir)),
     };
 
-    let mut cut = Cut::new(&source, &transcript, anchor, None)?;
+    let mut cut = Cut::new(home, &source, &transcript, anchor, None, choices)?;
     // A new run gets its limits afresh, or one that ran out of rounds would end at once.
     cut.fork.progress = Default::default();
     cut.fork.is_resumption = true;

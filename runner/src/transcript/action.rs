@@ -1,5 +1,7 @@
 //! What a call does, in the same terms for every agent's tools.
 
+use std::path::{Component, Path, PathBuf};
+
 use serde_json::Value;
 
 use super::{Call, dialect};
@@ -67,7 +69,7 @@ impl Call {
     /// A list of decisions does not say whose they are, so a tool is known by its name and not by its transcript.
     pub fn actions(&self) -> Vec<Action> {
         let input = self.input.value();
-        let own = dialect::ALL.iter().find_map(|dialect| dialect.actions(self, &input));
+        let own = dialect::all().find_map(|dialect| dialect.actions(self, &input));
         own.unwrap_or_else(|| Action::of_common_tool(&self.name, &input))
     }
 }
@@ -133,4 +135,16 @@ fn script_of(input: &Value) -> Option<String> {
         },
         _ => None,
     }
+}
+
+/// Where a path leads from a folder, going by its text alone.
+pub fn resolve(folder: &Path, path: &str) -> PathBuf {
+    let mut resolved = PathBuf::new();
+    for part in folder.join(path).components() {
+        match part {
+            Component::ParentDir => drop(resolved.pop()),
+            part => resolved.push(part),
+        }
+    }
+    resolved
 }

@@ -2,13 +2,14 @@
 
 use serde_json::{Value, json};
 
-use super::{Lane, Response, Step, StepKind, Transcript};
+use super::{Lane, Response, Step, StepKind, Transcript, dialect};
 
 const VERSION: &str = "ATIF-v1.7";
 
 /// ATIF has no branches, so only the main line and the subagents are exported.
 pub fn export(transcript: &Transcript, name: &str) -> Value {
-    let agent = transcript.format.dialect().map_or("unknown", |dialect| dialect.exported_name());
+    let agent = transcript.session.agent.or(transcript.format.agent());
+    let agent = agent.map_or("unknown", |agent| dialect::of(agent).exported_name());
     let session_id = transcript.session.id.as_deref().unwrap_or(name);
     let describe = |steps: Vec<&Step>, id: String| {
         let responses = || steps.iter().filter_map(|step| step.response());

@@ -18,6 +18,17 @@ impl Transcript {
         std::iter::once(&steps[at]).chain(rest).copied().collect()
     }
 
+    /// Response `turn`, after the steps that came since the response before it.
+    pub fn steps_of_turn(&self, turn: u64) -> Vec<&Step> {
+        let belongs = |step: &&Step| step.turn.saturating_add(step.response().is_none().into()) == turn;
+        self.line(false).into_iter().filter(belongs).collect()
+    }
+
+    pub fn folder_at(&self, turn: u64) -> Option<&str> {
+        let last = self.line(false).into_iter().rfind(|step| step.turn <= turn);
+        last.and_then(|step| step.folder.as_deref()).or(self.session.cwd.as_deref())
+    }
+
     /// The session's own records up to response `turn + 1`.
     pub fn entries_until(&self, turn: u64) -> impl Iterator<Item = &Blob> {
         let is_next_response = move |step: usize| {

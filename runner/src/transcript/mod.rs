@@ -6,17 +6,21 @@ pub mod atif;
 mod blob;
 mod context;
 pub mod dialect;
+mod fact;
 mod read;
+pub mod shell;
 mod source;
 
-pub use action::Action;
+pub use action::{Action, resolve};
 pub use anchor::Anchor;
 pub use blob::Blob;
 pub use dialect::Format;
+pub use fact::{Fact, FileFact, Hunk};
 pub use source::Source;
 
 use std::sync::Arc;
 
+use hx_contract::agent::Agent;
 use hx_contract::envelope::Usage;
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -38,6 +42,8 @@ pub struct Transcript {
 
 #[derive(Debug, Default)]
 pub struct Session {
+    /// A trace looks the same for every agent, so this comes from the settings beside it.
+    pub agent: Option<Agent>,
     pub id: Option<String>,
     /// The folder that it started in.
     pub cwd: Option<String>,
@@ -47,6 +53,11 @@ pub struct Session {
     pub header: Option<Blob>,
     /// The turns before the first step. A sample's trace starts at its anchor.
     pub first_turn: u64,
+    /// The commit that it started on, which may be shortened.
+    pub commit: Option<String>,
+    pub branch: Option<String>,
+    /// The files that differed from that commit, if it says.
+    pub uncommitted: Option<Vec<String>>,
     /// The subagents that it names, whose steps are in files of their own.
     pub subagent_ids: Vec<String>,
 }
@@ -70,6 +81,16 @@ pub struct Step {
     /// The number of turns on the main line up to and including this step.
     pub turn: u64,
     pub kind: StepKind,
+    /// The folder that the session was in when the step ended.
+    pub folder: Option<Arc<str>>,
+    pub span: Option<Span>,
+}
+
+/// When a step's first and last records were made, in milliseconds since 1970.
+#[derive(Debug, Clone, Copy)]
+pub struct Span {
+    pub start: i64,
+    pub end: i64,
 }
 
 #[derive(Debug)]

@@ -50,6 +50,10 @@ impl Source {
         Self { name: folder.path().display().to_string(), file: None, folder: Some(folder), run: None }
     }
 
+    pub fn of_file(path: &Path) -> Self {
+        Self { name: path.display().to_string(), file: Some(path.to_owned()), folder: None, run: None }
+    }
+
     fn at(home: &Home, path: &Path, name: &str) -> Result<Self> {
         let is_ours = path.file_name().is_some_and(|file| file == files::TRACE || file == files::SESSION);
         let parent = std::path::absolute(path).unreadable(path)?.with_file_name("");
@@ -92,8 +96,10 @@ impl Source {
 
     fn finish(&self, reader: Reader) -> Transcript {
         let mut transcript = reader.finish();
-        let recorded = || Some(self.folder.as_ref()?.settings().ok()??.workspace_dir);
-        transcript.session.cwd = transcript.session.cwd.or_else(recorded);
+        if let Some(recorded) = self.folder.as_ref().and_then(|folder| folder.settings().ok().flatten()) {
+            transcript.session.agent = Some(recorded.agent);
+            transcript.session.cwd.get_or_insert(recorded.workspace_dir);
+        }
         transcript
     }
 
@@ -132,7 +138,7 @@ fn open_seekable(path: &Path) -> io::Result<File> {
 
 fn find_session(id: &str) -> Result<Option<PathBuf>> {
     let id = id.to_lowercase();
-    let sessions = dialect::ALL.iter().flat_map(|dialect| dialect.sessions());
+    let sessions = dialect::all().flat_map(|dialect| dialect.sessions());
     let mut matches: Vec<_> = sessions.filter(|session| session.id.to_lowercase().starts_with(&id)).collect();
     if matches.iter().any(|session| session.id.len() == id.len()) {
         matches.retain(|session| session.id.len() == id.len());

@@ -7,6 +7,7 @@ mod support;
 mod bad_input;
 mod edit;
 mod reference;
+mod sessions;
 mod stored;
 mod transcripts;
 

@@ -17,6 +17,18 @@ fn view() {
 }
 
 #[test]
+fn one_turn_in_full() {
+    let sandbox = sandbox();
+    sandbox.sh(
+        r#"sed -i '5,$s|"cwd":"/home/dev/app"|"cwd":"/home/dev/web"|; s|"timeout: 5"|"a:\\n  b: 1"|' claude.jsonl"#,
+    );
+    assert_eq!(sandbox.hx("view claude.jsonl", 0).stdout.matches("now in /home/dev/web").count(), 1);
+    let lines =
+        ["--turn 1", "--turn turn:2", "--turn 2 --json", "--turn 0"].map(|flags| format!("view claude.jsonl {flags}"));
+    insta::assert_snapshot!(session(&sandbox, &lines.each_ref().map(String::as_str)));
+}
+
+#[test]
 fn view_fits_a_narrow_terminal_and_passes_no_escape_sequence() {
     let shown = sandbox().var("COLUMNS", 40).hx("view claude.jsonl --all", 0).stdout;
     assert!(shown.lines().all(|line| line.width() <= 40) && !shown.contains(['\u{1b}', '\u{7}']), "{shown}");

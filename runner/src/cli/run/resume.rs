@@ -38,6 +38,7 @@ pub async fn run(context: &Context, args: Args) -> Result<u8> {
     let answer =
         args.file.as_deref().map(input::requirement).transpose()?.or(args.prompt).filter(|it| !it.trim().is_empty());
     let purpose = Purpose::Fork {
+        agent: old.output.settings()?.unwrap_or_default().agent,
         recorded: Some(&recorded.choices),
         transcripts_model: None,
         has_settings: true,
@@ -48,7 +49,7 @@ pub async fn run(context: &Context, args: Args) -> Result<u8> {
     // If anything below fails, the next command clears this claim away.
     let claim = home.claim_new(&id)?;
     let fork = claim.dir().join("fork");
-    let resumption = prepare_resume(home, &old, answer.as_deref(), args.cwd.as_deref(), &fork)?;
+    let resumption = prepare_resume(home, &old, answer.as_deref(), args.cwd.as_deref(), &args.launch.choices(), &fork)?;
     let settings = setup.settings_over(&resumption.settings)?;
     let launcher = Launcher::connect(home, setup, None).await?;
     // A read-only folder cannot be restored into, so the container's own is used.

@@ -8,6 +8,7 @@ mod pi;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
+use hx_contract::agent::Agent;
 use hx_contract::json::Object;
 use ignore::WalkBuilder;
 use serde::Serialize;
@@ -20,9 +21,10 @@ pub use self::pi::convert::tests::{assert_every_cut_pairs_up, outline};
 pub use self::pi::convert::{lost_in_conversion, write_session as write_converted};
 use super::blob::Place;
 use super::read::Builder;
-use super::{Action, Call, Transcript};
+use super::{Action, Call, FileFact, Transcript};
 
-pub const ALL: [&dyn Dialect; 3] = [&pi::Pi, &codex::Codex, &claude::Claude];
+/// The tools of the default agent that other agents' calls are converted to.
+pub const BASIC_TOOLS: [&str; 7] = ["read", "bash", "edit", "write", "grep", "find", "ls"];
 pub const FORMATS: &str = "hx reads its own trace.jsonl, pi sessions and event streams, Claude Code sessions, \
     Codex rollouts, ATIF trajectories, and JSON lists of {id, name, input}";
 
@@ -52,18 +54,30 @@ impl Format {
     }
 
     /// `None` for a format that any agent may be behind.
-    pub fn dialect(self) -> Option<&'static dyn Dialect> {
+    pub fn agent(self) -> Option<Agent> {
         match self {
-            Self::HxTrace | Self::PiSession | Self::PiEvents => Some(&pi::Pi),
-            Self::ClaudeCode => Some(&claude::Claude),
-            Self::Codex => Some(&codex::Codex),
+            Self::HxTrace | Self::PiSession | Self::PiEvents => Some(Agent::Pi),
+            Self::ClaudeCode => Some(Agent::Claude),
+            Self::Codex => Some(Agent::Codex),
             Self::Atif | Self::Decisions => None,
         }
     }
 
-    pub fn is_pi(self) -> bool {
-        matches!(self, Self::HxTrace | Self::PiSession | Self::PiEvents)
+    pub fn dialect(self) -> Option<&'static dyn Dialect> {
+        self.agent().map(of)
     }
+}
+
+pub fn of(agent: Agent) -> &'static dyn Dialect {
+    match agent {
+        Agent::Pi => &pi::Pi,
+        Agent::Claude => &claude::Claude,
+        Agent::Codex => &codex::Codex,
+    }
+}
+
+pub fn all() -> impl Iterator<Item = &'static dyn Dialect> {
+    Agent::ALL.into_iter().map(of)
 }
 
 pub trait Dialect {
@@ -85,8 +99,19 @@ pub trait Dialect {
         None
     }
 
-    /// The call in terms of the basic tools (read, write, edit, bash, grep, find and ls), if one of them matches.
+    /// The call in terms of [`BASIC_TOOLS`], if one of them matches.
     fn as_basic_tool(&self, _call: &Call) -> Option<(&'static str, Value)> {
+        None
+    }
+
+    /// What a call that has returned shows about files.
+    fn file_facts(&self, call: &Call) -> Vec<FileFact>;
+
+    /// For a tool that is neither a shell nor an editor. `has_subagents` says that their own calls are at hand.
+    fn may_change_files(&self, tool: &str, has_subagents: bool) -> bool;
+
+    /// `None` for an agent that runs no commands of the user's around its tools.
+    fn hooks(&self) -> Option<Hooks> {
         None
     }
 
@@ -98,6 +123,9 @@ pub trait Dialect {
         Vec::new()
     }
 
+    /// Whether the agent can go on from this transcript itself. Otherwise it is converted.
+    fn can_cut(&self, transcript: &Transcript, is_recorded_by_hx: bool) -> bool;
+
     /// Writes the agent's own session as it was just before response `turn + 1`.
     fn write_cut(&self, transcript: &Transcript, turn: u64, out: &mut dyn Write) -> io::Result<()>;
 }
@@ -107,9 +135,18 @@ pub trait RecordReader {
     fn read(&mut self, format: Format, builder: &mut Builder, place: &Place, json: &str, record: &Object);
 }
 
+/// Where the user's hooks are set, and the events after which files may have changed.
+pub struct Hooks {
+    pub file: PathBuf,
+    pub events: &'static [&'static str],
+    /// What the user must still do or know, once the hook is there.
+    pub advice: &'static str,
+}
+
 pub struct SessionFile {
     pub id: String,
     pub path: PathBuf,
+    pub is_subagent: bool,
 }
 
 /// The folder that a variable names, or the default.
@@ -126,6 +163,8 @@ fn transcripts_below(dir: &Path, depth: usize) -> impl Iterator<Item = PathBuf> 
 
 /// The sessions below `dir`, each with the id that `id_in` finds in its file's name.
 fn sessions_below(dir: &Path, depth: usize, id_in: fn(&str) -> Option<&str>) -> Vec<SessionFile> {
-    let named = |path: PathBuf| Some(SessionFile { id: id_in(path.file_stem()?.to_str()?)?.to_owned(), path });
+    let named = |path: PathBuf| {
+        Some(SessionFile { id: id_in(path.file_stem()?.to_str()?)?.to_owned(), path, is_subagent: false })
+    };
     transcripts_below(dir, depth).filter_map(named).collect()
 }

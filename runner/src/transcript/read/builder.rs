@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::chain::{Chain, Parent};
 use crate::transcript::blob::Place;
-use crate::transcript::{Blob, Call, CallResult, Format, Lane, Response, Session, Step, StepKind, Transcript};
+use crate::transcript::{Blob, Call, CallResult, Format, Lane, Response, Session, Span, Step, StepKind, Transcript};
 
 const MAX_WARNINGS: usize = 100;
 
@@ -27,6 +27,8 @@ pub struct Builder {
     /// The records now come from the file of a subagent.
     pub in_subagent_file: bool,
     folder: Option<Arc<str>>,
+    /// When the current record was made.
+    time: Option<i64>,
     /// The latest call with each id, as a step and a place in it. Some providers reuse ids.
     call_of_id: HashMap<u64, (usize, usize)>,
     /// For an id that several calls of one response share, those that still wait for a result.
@@ -54,6 +56,10 @@ impl Builder {
         }
     }
 
+    pub fn set_time(&mut self, timestamp: Option<&str>) {
+        self.time = timestamp.and_then(|text| text.parse().ok()).map(jiff::Timestamp::as_millisecond);
+    }
+
     /// Names something that the model was shown here, and that no step holds.
     pub fn note_unread(&mut self, what: &str) {
         self.unread.push((self.steps.len().saturating_sub(1), what.into()));
@@ -69,7 +75,7 @@ impl Builder {
 
     pub fn add_step(&mut self, kind: StepKind, is_subagent: bool) -> usize {
         let lane = if is_subagent { Lane::Subagent } else { Lane::Abandoned };
-        self.steps.push(Step { ids: String::new(), lane, turn: 0, kind });
+        self.steps.push(Step { ids: String::new(), lane, turn: 0, kind, folder: None, span: None });
         self.steps.len() - 1
     }
 
@@ -90,6 +96,11 @@ impl Builder {
     ) {
         if let Some((step, id)) = step.zip(id) {
             self.add_id(step, id);
+        }
+        if let Some(step) = step.map(|step| &mut self.steps[step]) {
+            step.folder.clone_from(&self.folder);
+            let start = step.span.map(|span| span.start);
+            step.span = self.time.map(|end| Span { start: start.unwrap_or(end), end }).or(step.span);
         }
         self.chain.add(id, parent, step, entry, is_subagent);
     }

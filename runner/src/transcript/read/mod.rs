@@ -199,7 +199,7 @@ fn opens_trajectory(line: &[u8]) -> bool {
 
 fn recognise(record: &Object) -> Option<Format> {
     let has = |key| record.has(key);
-    match dialect::ALL.iter().find_map(|dialect| dialect.recognise(record)) {
+    match dialect::all().find_map(|dialect| dialect.recognise(record)) {
         None if has("steps") && (has("schema_version") || has("agent")) => Some(Format::Atif),
         None if has("decisions") || (has("name") && has("input")) => Some(Format::Decisions),
         format => format,
@@ -207,7 +207,7 @@ fn recognise(record: &Object) -> Option<Format> {
 }
 
 fn refusal(record: &Object) -> Option<(String, &'static str)> {
-    if let Some((what, hint)) = dialect::ALL.iter().find_map(|dialect| dialect.refuse(record)) {
+    if let Some((what, hint)) = dialect::all().find_map(|dialect| dialect.refuse(record)) {
         return Some((what.into(), hint));
     }
     unsupported::writer_of(record).map(|agent| (format!("a transcript of {agent}, which hx does not read"), CONVERT))

@@ -1,5 +1,6 @@
 //! Claude Code.
 
+mod facts;
 mod read;
 #[cfg(test)]
 mod tests;
@@ -11,9 +12,9 @@ use std::path::{Path, PathBuf};
 use hx_contract::json::Object;
 use serde_json::Value;
 
-use super::{Dialect, Format, RecordReader, SessionFile, folder_in, sessions_below, transcripts_below};
+use super::{Dialect, Format, Hooks, RecordReader, SessionFile, folder_in, sessions_below, transcripts_below};
 use crate::home::home_relative;
-use crate::transcript::{Action, Blob, Call, Transcript};
+use crate::transcript::{Action, Blob, Call, FileFact, Transcript};
 
 pub struct Claude;
 
@@ -47,9 +48,28 @@ impl Dialect for Claude {
         tools::as_basic(&call.name, &call.arguments())
     }
 
+    fn file_facts(&self, call: &Call) -> Vec<FileFact> {
+        if call.has_failed() { Vec::new() } else { facts::of_call(call) }
+    }
+
+    fn may_change_files(&self, tool: &str, has_subagents: bool) -> bool {
+        tool.starts_with("mcp__") || tool == "PowerShell" || (matches!(tool, "Task" | "Agent") && !has_subagents)
+    }
+
+    fn hooks(&self) -> Option<Hooks> {
+        let (file, events) = (config_dir().join("settings.json"), &["UserPromptSubmit", "PostToolBatch"]);
+        Some(Hooks { file, events, advice: "" })
+    }
+
+    /// What `claude -p` prints has no links between its records.
+    fn can_cut(&self, transcript: &Transcript, _: bool) -> bool {
+        transcript.entries.first().is_some_and(|(record, _)| record.value().get("parentUuid").is_some())
+    }
+
     fn sessions(&self) -> Vec<SessionFile> {
         let dir = folder_in("PATCHMEM_PROJECTS_DIR", || config_dir().join("projects"));
-        sessions_below(&dir, 2, |name| Some(name))
+        let marked = |file: SessionFile| SessionFile { is_subagent: file.id.starts_with("agent-"), ..file };
+        sessions_below(&dir, 2, |name| Some(name)).into_iter().map(marked).collect()
     }
 
     /// Newer versions keep them in `SESSION/subagents/`. Older ones put them beside the session, which names them.

@@ -54,12 +54,15 @@ impl RecordReader for Reader {
             builder.in_subagent_file || record.flag("isSidechain") || record.raw("parent_tool_use_id").is_some();
         let session = &mut builder.session;
         session.id = session.id.take().or_else(|| record.string("sessionId"));
-        if !is_subagent || session.cwd.is_none() {
+        session.branch = session.branch.take().or_else(|| record.string("gitBranch"));
+        let kind = record.text("type");
+        // A response can be written after its own command has changed the folder.
+        if session.cwd.is_none() || (!is_subagent && kind.as_deref() != Some("assistant")) {
             builder.move_to(record.text("cwd").as_deref());
         }
+        builder.set_time(record.text("timestamp").as_deref());
         builder.chain.forks_within_turns = true;
 
-        let kind = record.text("type");
         let step = match kind.as_deref() {
             Some("assistant" | "user") if is_resume_mark(record) => None,
             Some("assistant") => {
@@ -163,7 +166,9 @@ impl Reader {
                 self.early_results.insert(hash(&*id), result);
                 continue;
             };
-            if matches!(&*call.name, "Task" | "Agent") {
+            if matches!(&*call.name, "Read" | "Write" | "Edit" | "MultiEdit") && results.len() == 1 {
+                call.details = vec![place.field(record, "toolUseResult")];
+            } else if matches!(&*call.name, "Task" | "Agent") {
                 let outcome = record.object("toolUseResult");
                 builder.session.subagent_ids.extend(outcome.and_then(|outcome| outcome.string("agentId")));
             }
@@ -184,6 +189,10 @@ impl Reader {
 
 fn read_attachment(builder: &mut Builder, place: &Place, record: &Object, is_subagent: bool) -> Option<usize> {
     let attachment = record.object("attachment")?;
+    let git_status = attachment.object("context").and_then(|context| context.text("gitStatus"));
+    if let Some(status) = git_status.filter(|_| !builder.has_calls() && builder.session.uncommitted.is_none()) {
+        super::facts::read_git_status(&status, &mut builder.session);
+    }
     let (content, hidden) = match attachment.text("type")?.as_ref() {
         // What the user typed while the agent was at work.
         "queued_command" => {

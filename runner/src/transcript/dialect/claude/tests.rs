@@ -93,6 +93,9 @@ fn what_the_model_saw_reaches_a_fork_or_is_named() {
 
 #[test]
 fn a_relative_path_starts_where_the_session_was() {
-    let transcript = parse(lines([task(), with(call("a", "u", "t", "cat b"), "cwd", "/app/sub")]));
-    assert_eq!(behaviours_of(transcript.decisions(false)[0].call, transcript.session.cwd.as_deref()), ["read sub/b"]);
+    let moved = [call("a", "u", "t1", "cd sub; cat a"), result("r", "a", "t1", ""), call("b", "r", "t2", "cat b")];
+    let transcript = parse(lines([task()].into_iter().chain(moved.map(|record| with(record, "cwd", "/app/sub")))));
+    let names = transcript.decisions(false).into_iter().flat_map(|it| behaviours_of(it.call, Some("/app")));
+    assert_eq!(Vec::from_iter(names), ["read sub/a", "read sub/b"]);
+    assert_eq!([0, 1].map(|turn| transcript.folder_at(turn).unwrap()), ["/app", "/app/sub"]);
 }

@@ -1,5 +1,6 @@
 //! Codex.
 
+mod facts;
 mod read;
 mod script;
 #[cfg(test)]
@@ -12,9 +13,9 @@ use std::path::PathBuf;
 use hx_contract::json::Object;
 use serde_json::Value;
 
-use super::{Dialect, Format, RecordReader, SessionFile, folder_in, sessions_below};
+use super::{Dialect, Format, Hooks, RecordReader, SessionFile, folder_in, sessions_below};
 use crate::home::home_relative;
-use crate::transcript::{Action, Blob, Call, Transcript};
+use crate::transcript::{Action, Blob, Call, FileFact, Transcript};
 
 const LINE_TYPES: [&str; 5] = ["session_meta", "response_item", "event_msg", "turn_context", "compacted"];
 const ID_LENGTH: usize = uuid::fmt::Hyphenated::LENGTH;
@@ -51,6 +52,23 @@ impl Dialect for Codex {
 
     fn as_basic_tool(&self, call: &Call) -> Option<(&'static str, Value)> {
         tools::as_basic(call)
+    }
+
+    fn file_facts(&self, call: &Call) -> Vec<FileFact> {
+        facts::of_call(call)
+    }
+
+    fn may_change_files(&self, tool: &str, _has_subagents: bool) -> bool {
+        !matches!(tool, "update_plan" | "web_search" | "tool_search" | "request_user_input")
+    }
+
+    fn hooks(&self) -> Option<Hooks> {
+        let (file, events) = (config_dir().join("hooks.json"), &["UserPromptSubmit", "PostToolUse"]);
+        Some(Hooks { file, events, advice: "Codex runs a new hook only once you have trusted it, under /hooks." })
+    }
+
+    fn can_cut(&self, transcript: &Transcript, _: bool) -> bool {
+        transcript.session.header.is_some()
     }
 
     fn sessions(&self) -> Vec<SessionFile> {

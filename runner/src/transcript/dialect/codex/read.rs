@@ -48,6 +48,7 @@ pub struct Reader {
 impl RecordReader for Reader {
     fn read(&mut self, _: Format, builder: &mut Builder, place: &Place, json: &str, line: &Object) {
         let Some(payload) = line.object("payload") else { return };
+        builder.set_time(line.text("timestamp").as_deref());
         let mut parent = Parent::Previous;
         let step = match line.text("type").as_deref() {
             Some("response_item") => self.read_item(builder, place, line, &payload),
@@ -76,6 +77,8 @@ impl Reader {
                 builder.session.header = Some(place.blob(json));
                 builder.session.id = payload.string("id");
                 builder.move_to(payload.text("cwd").as_deref());
+                let git = payload.object("git").unwrap_or_default();
+                (builder.session.commit, builder.session.branch) = (git.string("commit_hash"), git.string("branch"));
                 self.provider = payload.string("model_provider");
             }
             ("turn_context", _) => {

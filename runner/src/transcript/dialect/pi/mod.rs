@@ -1,6 +1,7 @@
 //! pi: its sessions, its event streams, and the lines that our trace takes from them.
 
 pub mod convert;
+mod facts;
 mod read;
 
 use std::io::{self, Write};
@@ -9,7 +10,7 @@ use hx_contract::json::Object;
 
 use super::{Dialect, Format, RecordReader, SessionFile, folder_in, sessions_below};
 use crate::home::home_relative;
-use crate::transcript::Transcript;
+use crate::transcript::{Call, FileFact, Transcript};
 
 /// Other agents link their records by `id` and `parentId` too.
 const ENTRY_TYPES: [&str; 9] = [
@@ -45,6 +46,20 @@ impl Dialect for Pi {
 
     fn reader(&self) -> Box<dyn RecordReader> {
         Box::<read::Reader>::default()
+    }
+
+    fn file_facts(&self, call: &Call) -> Vec<FileFact> {
+        if call.has_failed() { Vec::new() } else { facts::of_call(call) }
+    }
+
+    /// Any other tool comes from an extension.
+    fn may_change_files(&self, _tool: &str, _has_subagents: bool) -> bool {
+        true
+    }
+
+    /// Other sessions are converted, since they may be of an older version or lack a system prompt.
+    fn can_cut(&self, transcript: &Transcript, is_recorded_by_hx: bool) -> bool {
+        is_recorded_by_hx && transcript.format == Format::PiSession && transcript.session.header.is_some()
     }
 
     fn sessions(&self) -> Vec<SessionFile> {

@@ -84,7 +84,7 @@ impl Reader {
         if entry.is("type", "session") {
             builder.session.header.get_or_insert_with(|| place.blob(json));
             builder.session.id = id.map(Into::into);
-            builder.session.cwd = entry.string("cwd");
+            builder.move_to(entry.text("cwd").as_deref());
             return;
         }
         if id.is_some()
@@ -92,6 +92,7 @@ impl Reader {
         {
             return;
         }
+        builder.set_time(entry.text("timestamp").as_deref());
         let step = self.step_of_entry(builder, place, entry);
         let parent_id = entry.text("parentId");
         let parent = match &parent_id {
@@ -135,8 +136,9 @@ impl Reader {
             "assistant" => Some(self.read_response(builder, place, json, &message)),
             "system" => {
                 let cwd = message.object("sections")?.text("cwd")?;
-                builder.session.cwd =
-                    Some(cwd.trim_start_matches("<cwd>").trim_end_matches("</cwd>").trim().to_owned());
+                let cwd = cwd.trim_start_matches("<cwd>").trim_end_matches("</cwd>").trim();
+                builder.session.cwd = Some(cwd.to_owned());
+                builder.move_to(Some(cwd));
                 None
             }
             _ => None,

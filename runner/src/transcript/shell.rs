@@ -3,6 +3,10 @@
 use std::iter::Peekable;
 use std::str::Chars;
 
+const KEYWORDS: &[&str] = &["if", "then", "else", "elif", "do", "while", "until", "!", "{"];
+/// Programs that only start the next word.
+const WRAPPERS: &[&str] = &["sudo", "env", "time", "timeout", "nohup", "exec", "nice", "xargs", "npx", "bunx"];
+
 #[derive(Debug, Default, PartialEq)]
 pub struct SimpleCommand {
     pub words: Vec<String>,
@@ -11,6 +15,35 @@ pub struct SimpleCommand {
     /// It reads the output of the command before it.
     pub is_piped_into: bool,
     pub heredoc: String,
+}
+
+impl SimpleCommand {
+    /// The program and its arguments, without the keywords, variables and wrappers before them.
+    pub fn invocation(&self) -> Vec<&str> {
+        let is_preamble = |word: &&str| {
+            let is_option = word.starts_with('-') || word.starts_with(|c: char| c.is_ascii_digit());
+            KEYWORDS.contains(word) || WRAPPERS.contains(word) || word.contains('=') || is_option
+        };
+        self.words.iter().map(String::as_str).skip_while(is_preamble).collect()
+    }
+}
+
+pub fn name_of(program: &str) -> &str {
+    program.rsplit('/').next().unwrap_or(program)
+}
+
+/// The arguments that are neither options nor, as far as can be told, their values.
+pub fn operands<'a>(args: &[&'a str]) -> Vec<&'a str> {
+    let is_value = |index: usize| {
+        let option = index.checked_sub(1).map_or("", |before| args[before]);
+        let is_number = args[index].trim_start_matches('+').parse::<u64>().is_ok();
+        matches!(option, "-C" | "--prefix" | "--manifest-path")
+            || (option.starts_with('-') && is_number)
+            || (option == "-c" && args[index].contains('=') && !args[index].contains(' '))
+    };
+    let is_operand =
+        |index: &usize| !args[*index].is_empty() && !args[*index].starts_with(['-', '+']) && !is_value(*index);
+    (0..args.len()).filter(is_operand).map(|index| args[index]).collect()
 }
 
 #[derive(Default, Clone, Copy, PartialEq)]

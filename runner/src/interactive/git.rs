@@ -1,0 +1,55 @@
+//! Runs git in one folder, whatever repository the variables of hx's caller point to.
+
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+const REPOSITORY_VARS: [&str; 5] =
+    ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY"];
+
+pub struct Git<'a>(pub &'a Path);
+
+/// The top folder of the repository that `dir` is in, spelled as in `dir`.
+pub fn root_of(dir: &Path) -> Option<PathBuf> {
+    dir.ancestors().find(|folder| folder.is_absolute() && folder.join(".git").exists()).map(Path::to_owned)
+}
+
+/// Text from a transcript is checked with this, so that git cannot take it for an option.
+pub fn is_hash(text: &str) -> bool {
+    (4..=64).contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_hexdigit())
+}
+
+impl Git<'_> {
+    pub fn command(&self) -> Command {
+        let mut command = Command::new("git");
+        command.current_dir(self.0).env("GIT_OPTIONAL_LOCKS", "0").env("GIT_NO_LAZY_FETCH", "1");
+        REPOSITORY_VARS.iter().for_each(|name| _ = command.env_remove(name));
+        command
+    }
+
+    pub fn bytes(&self, args: &[&str]) -> io::Result<Vec<u8>> {
+        run(self.command().args(args), &[])
+    }
+
+    /// `None` if it fails or prints nothing.
+    pub fn text(&self, args: &[&str]) -> Option<String> {
+        let output = self.bytes(args).ok()?;
+        Some(String::from_utf8_lossy(&output).trim_end().to_owned()).filter(|text| !text.is_empty())
+    }
+
+    /// The full hash, if the repository has that commit.
+    pub fn commit(&self, hash: &str) -> Option<String> {
+        is_hash(hash).then(|| self.text(&["rev-parse", "--verify", "--quiet", &format!("{hash}^{{commit}}")]))?
+    }
+}
+
+/// For commands that print nothing until they have read their input.
+pub fn run(command: &mut Command, input: &[u8]) -> io::Result<Vec<u8>> {
+    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
+    let fed = child.stdin.take().map_or(Ok(()), |mut stdin| stdin.write_all(input));
+    let output = child.wait_with_output()?;
+    if !output.status.success() {
+        return Err(io::Error::other(format!("git failed: {}", String::from_utf8_lossy(&output.stderr).trim())));
+    }
+    fed.map(|()| output.stdout)
+}

@@ -1,0 +1,13 @@
+//! The files of a session that ran on this machine, outside hx. They are a commit of the user's repository with
+//! some files laid over it. A hook records those as the session goes, or else they are rebuilt from its edits.
+//! The user's repository is only ever read.
+
+mod checkout;
+mod git;
+pub mod hook;
+pub mod install;
+pub mod journal;
+mod rebuild;
+
+pub use checkout::Checkout;
+pub use rebuild::rebuild;
