@@ -4,6 +4,8 @@ import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
 import { alternateRoles, giveCallsIds, signCalls } from "./quirks";
 import { ask, tell } from "./rpc";
 
+const GEMINI_APIS = new Set(["google-generative-ai", "google-vertex"]);
+
 interface Remedy {
   /** pi decides by an error's words whether to retry, to compact or to give up. */
   errorMessage: string;
@@ -30,7 +32,7 @@ export function forwardModelCalls(pi: ExtensionAPI): void {
     // The hash is taken first, so it does not depend on what this run has learnt about the server.
     tell(ctx, "request", payload);
     if (mustAlternate) alternateRoles(payload);
-    if (ctx.model?.api === "google-generative-ai") signCalls(payload);
+    if (GEMINI_APIS.has(ctx.model?.api ?? "")) signCalls(payload);
   });
 
   pi.on("after_provider_response", (event) => {

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use hx_scripted_model::{Reply, Request};
+use hx_scripted_model::{Protocol, Reply, Request, Server};
 use serde_json::json;
 
 use crate::case::*;
@@ -15,9 +15,9 @@ fn tokens(request: &Request) -> usize {
 }
 
 /// Fills a window of `size` twice over, first with one output that is larger than all of it.
-fn filling(size: usize) -> Case {
+fn filling_model(size: usize) -> Server {
     let steps = AtomicUsize::new(0);
-    Case::new(serve(move |request| {
+    serve(move |request| {
         if tokens(request) > size {
             return Reply::error(500, OVERFLOW);
         } else if request.body["max_completion_tokens"].as_u64().unwrap() < 500 {
@@ -30,7 +30,22 @@ fn filling(size: usize) -> Case {
             1..12 => bash(&format!("head -c {} /dev/zero | tr '\\0' x | fold", size * 2 / 3)),
             _ => done(),
         }
-    }))
+    })
+}
+
+fn filling(size: usize) -> Case {
+    Case::new(filling_model(size))
+}
+
+/// The caller describes the model to pi, and hx's variables know nothing of it.
+fn filling_by_models_json(size: usize) -> Case {
+    let model = filling_model(size);
+    let models = json!({"providers": {"own": {
+        "baseUrl": model.base_url(Protocol::OpenAi), "api": Protocol::OpenAi.api(), "apiKey": "none",
+        "models": [{"id": "small", "contextWindow": size}],
+    }}});
+    let case = Case::new(model).prepare(&format!("echo '{models}' > ../extra/models.json"));
+    case.env("PI_CODING_AGENT_DIR", "/extra").env("HX_MODEL_BASE_URL", "").env("HX_MODEL", "own/small")
 }
 
 #[track_caller]
@@ -45,7 +60,7 @@ fn assert_compacted_in_time(ran: &Ran, size: usize) {
 cases! {
     an_8k_window: filling(8192).env("HX_MODEL_CONTEXT", "8192") => 0, "done", |ran| assert_compacted_in_time(&ran, 8192);
     a_16k_window: filling(16_384).env("HX_MODEL_CONTEXT", "16384") => 0, "done", |ran| assert_compacted_in_time(&ran, 16_384);
-    a_32k_window: filling(32_768).env("HX_MODEL_CONTEXT", "32768") => 0, "done", |ran| assert_compacted_in_time(&ran, 32_768);
+    a_32k_window: filling_by_models_json(32_768) => 0, "done", |ran| assert_compacted_in_time(&ran, 32_768);
     a_window_that_is_found_by_overflowing_it: filling(32_768) => 0, "done",
         |ran| assert!(ran.requests.iter().any(|request| tokens(request) > 32_768));
     an_overflow_beyond_repair_fails_the_task: replying([bash("true"), Reply::error(500, OVERFLOW)]) => 1, "context_overflow", |ran| {

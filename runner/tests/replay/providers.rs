@@ -82,6 +82,14 @@ fn run_fork_and_replay(provider: &Provider, samples: usize, verdict: &str) {
     let (note, before) = patched[0].history.split_last().unwrap();
     assert_eq!((note.text.as_str(), before), (GUIDANCE, &recorded.history[..]));
     assert_eq!((&patched[0].system, &patched[0].thinking), (&recorded.system, &recorded.thinking));
+
+    // Without hx, and with the patch in the model's own voice.
+    sandbox.hx("fork last --anchor turn:1 --out ../fork", 0);
+    let login = if provider.key.is_none() { r#"-v "$PWD/auth.json":/root/.pi/agent/auth.json"# } else { "" };
+    let patch = format!("-e HX_PATCH=$'anchor: turn:1\\nrole: assistant\\n---\\n{GUIDANCE}'");
+    let (code, output) = sample(&sandbox, "sample", &format!("{login} {patch}"));
+    assert!(code == 0 && sandbox.model.take_requests()[0].mentions(GUIDANCE));
+    assert_eq!(events(&output, "request")[0]["baseHash"], read_json(sandbox.path("fork/fork.json"))["requestHash"]);
 }
 
 #[test]
