@@ -22,7 +22,7 @@ hx() {
 
 # One slot, so that every sample finds the prompt in the server's cache.
 "$model/tools/bin/llama-server" --model "$model/granite.gguf" --jinja --host 127.0.0.1 --port "$port" \
-  --ctx-size $window --parallel 1 --n-predict 120 >"$model/server.log" 2>&1 &
+  --ctx-size $window --parallel 1 >"$model/server.log" 2>&1 &
 server=$!
 trap 'kill $server; rm -rf "$work"' EXIT
 curl --fail --silent --noproxy '*' --retry 120 --retry-delay 1 --retry-all-errors --output /dev/null \
@@ -35,6 +35,8 @@ image: ${HX_TEST_IMAGE:-localhost/hx-agent}
 backend: podman
 network: host
 tools: [read, write]
+# The model sometimes goes on for hundreds of words.
+limits: { timeoutSec: 180 }
 env:
   HX_MODEL_BASE_URL: http://127.0.0.1:$port/v1
   HX_MODEL_CONTEXT: $window
@@ -43,8 +45,8 @@ cp -R "$root/examples/stale-config" "$work/app"
 cd "$work/app"
 
 # So small a model rarely finishes the task, and a failed task is a good recording.
-hx agent run --prompt '/loop --max 2 Find the request timeout of this server.' || [ $? = 1 ]
-hx replay last --anchor turn:0 --message 'Read the file /workspace/config/new.yaml now.' --samples 8 --turns 1 --jobs 2 \
+hx agent run --prompt '/loop --max 2 Find the request timeout of this server. Be brief.' || [ $? = 1 ]
+hx replay last --anchor turn:0 --message 'Read the file /workspace/config/new.yaml now.' --samples 8 --turns 1 --jobs 1 \
   --expect calls:read:config/new.yaml
 # With no sample left to run, this only prints the verdict again.
 "$program" replay --continue last --json >"$work/replay.json" 2>/dev/null
