@@ -20,7 +20,7 @@ WORKDIR /src
 COPY images/agent/package.json images/agent/package-lock.json images/agent/assemble.sh images/agent/list-prices.ts ./
 RUN npm ci --no-update-notifier --ignore-scripts --no-audit --no-fund --loglevel error && sh assemble.sh && rm -rf node_modules ~/.npm
 COPY images/agent/pi /opt/hx/bin/pi
-COPY entrypoint/bridge/*.ts images/agent/use-bytecode.ts images/agent/warm.sh ./
+COPY entrypoint/bridge/* images/agent/use-bytecode.ts images/agent/warm.sh ./
 RUN sh warm.sh
 
 FROM ${NODE_IMAGE} AS agent

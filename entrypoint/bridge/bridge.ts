@@ -1,5 +1,6 @@
 // The pi extension. It forwards pi's hooks to the entrypoint and does what the answers say.
 import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
+import loopFinish from "./loop-finish.json" with { type: "json" };
 import { forwardModelCalls } from "./model-calls";
 import { registerResume } from "./resume";
 import { ask } from "./rpc";
@@ -11,34 +12,11 @@ interface TurnAnswer {
 
 function registerLoopFinish(pi: ExtensionAPI): void {
   pi.registerTool({
-    name: "loop_finish",
+    name: loopFinish.name,
     label: "Finish",
-    description:
-      "End the run. Use status done when the whole task is complete and checked, " +
-      "or blocked when a concrete obstacle makes it impossible. Call it last.",
+    description: loopFinish.description,
     promptSnippet: "End the run with status done or blocked and a summary",
-    parameters: {
-      type: "object",
-      required: ["status", "summary"],
-      properties: {
-        status: { type: "string", enum: ["done", "blocked"] },
-        summary: {
-          type: "string",
-          minLength: 1,
-          maxLength: 4000,
-          description: "What was done and how it was checked, or the obstacle and what would remove it",
-        },
-        artifacts: {
-          type: "array",
-          description: "Things that the run produced, such as a pull request, branch or file",
-          items: {
-            type: "object",
-            required: ["type", "url"],
-            properties: { type: { type: "string" }, url: { type: "string" }, label: { type: "string" } },
-          },
-        },
-      },
-    },
+    parameters: loopFinish.inputSchema,
     async execute(_id, report, _signal, _onUpdate, ctx) {
       const objection = await ask<string | null>(ctx, "finish", report);
       if (objection !== null) throw new Error(objection);

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::agent::Agent;
 use crate::trace::Event;
 use crate::vars::{self, Vars};
 
@@ -27,6 +28,9 @@ pub struct RunData {
     pub ended_at: Option<String>,
     pub duration_sec: Option<f64>,
     pub environment: EnvironmentInfo,
+    /// Left out if the run ended before its agent had loaded.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub agent: Option<AgentInfo>,
     /// The model that was used.
     pub model: Option<String>,
     pub provider: Option<String>,
@@ -48,6 +52,13 @@ pub struct RunData {
     pub status: Option<Status>,
     pub summary: Option<String>,
     pub artifacts: Vec<Artifact>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+pub struct AgentInfo {
+    pub name: Agent,
+    pub version: String,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]

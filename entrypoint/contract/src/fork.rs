@@ -40,6 +40,9 @@ pub struct Fork {
     pub message: Option<String>,
     /// A workspace that already holds the checkpoint's files is used as it is.
     pub in_place: bool,
+    /// The folder inside the workspace in which the agent starts, if that is not the workspace itself.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub start_dir: Option<String>,
     /// The run goes on for real, and so keeps the access that a sample is denied.
     pub is_resumption: bool,
 }

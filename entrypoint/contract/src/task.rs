@@ -24,15 +24,6 @@ impl Task {
             _ => Ok(Self::Workflow(requirement.to_owned())),
         }
     }
-
-    pub fn prompt(&self) -> String {
-        match self {
-            Self::Workflow(text) => format!("/skill:hxflow go {text}"),
-            // pi would take a leading slash for one of its own commands.
-            Self::Direct { text, .. } if text.starts_with('/') => format!(" {text}"),
-            Self::Direct { text, .. } => text.clone(),
-        }
-    }
 }
 
 fn split_word(text: &str) -> (&str, &str) {

@@ -1,4 +1,4 @@
-//! `trace.jsonl`: pi's events, and ours between them.
+//! `trace.jsonl`: the agent's events, and ours between them.
 
 use serde::{Deserialize, Serialize};
 
@@ -13,7 +13,7 @@ pub const SECRET_IN_FILES: &str = "a secret is in";
 #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(tag = "kind", rename_all = "lowercase", rename_all_fields = "camelCase")]
 pub enum Line<Payload = serde_json::Value> {
-    /// An event of pi's JSON stream. `piType` repeats `payload.type`.
+    /// An event of the agent, in the format of pi's JSON stream whichever it is. `piType` repeats `payload.type`.
     Pi { ts: String, pi_type: String, payload: Payload },
     /// An event of the entrypoint. `payload.msg` names it.
     Hx { ts: String, hx_type: Level, payload: Event },
@@ -40,7 +40,7 @@ pub enum Event {
     SkillInstalled { spec: String },
     /// A spec of `HX_SKILLS` could not be installed. The run goes on.
     SkillInstallFailed { spec: String, detail: String },
-    /// pi has loaded, and the first request comes next.
+    /// The agent has loaded, and the first request comes next.
     AgentReady { model: Option<String>, skills: Skills, max_rounds: u64, timeout_sec: u64 },
     /// A request goes out after `turn` turns. In a fork, `baseHash` leaves out what the fork added. With
     /// `dropThinking` it covers the conversation alone, whatever the model and the system prompt.
@@ -68,7 +68,7 @@ pub enum Event {
     Verify { exit_code: i32, output: String },
     /// A hidden message told the model to go on.
     Continued,
-    /// pi wrote to standard error, or something other than an event to standard output.
+    /// The agent wrote to standard error, or something other than an event to standard output.
     AgentOutput { detail: String },
     /// Anything else that the caller should know.
     Warning { detail: String },

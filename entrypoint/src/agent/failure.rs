@@ -100,6 +100,16 @@ impl Failure {
         }
     }
 
+    /// Whether the same request could succeed later.
+    pub fn may_pass(&self) -> bool {
+        match self.cause() {
+            Cause::RateLimit | Cause::BrokenAnswer | Cause::ServerFault => true,
+            Cause::Refusal | Cause::Overflow | Cause::RolesMustAlternate => false,
+            Cause::Other if self.says(&SPENT_QUOTA_WORDS) => false,
+            Cause::Other => matches!(self.status, None | Some(200 | 409 | 429 | 500..)),
+        }
+    }
+
     pub fn is_throttling(&self) -> bool {
         matches!(self.status, Some(429 | 529)) || self.message.starts_with("429") || self.says(&THROTTLING_WORDS)
     }

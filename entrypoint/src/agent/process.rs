@@ -1,22 +1,27 @@
-//! Starts pi and moves lines to and from it.
+//! An agent's process, and the lines that go to and from it.
 
-use std::path::Path;
+use std::os::unix::process::ExitStatusExt;
 use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
 
-use hx_contract::{files, vars};
+use hx_contract::agent::Agent;
+use hx_contract::envelope::StopReason;
+use hx_contract::trace::Event;
 use serde_json::Value;
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWriteExt, BufReader};
-use tokio::process::{Child, ChildStderr, ChildStdout};
+use tokio::process::{Child, ChildStderr, ChildStdout, Command};
 use tokio::sync::mpsc;
 
+use super::Context;
 use crate::Stop;
-use crate::setup::{AgentEnvironment, INSTALL, Inputs, SkillFolders};
+use crate::processes::{OUT_OF_MEMORY, OomCounter};
 
 /// A longer line is handed on in pieces, which then count as garbage.
 const MAX_LINE_BYTES: usize = 256 << 20;
 /// What a process wrote just before it died can reach us after the news of its death.
 const LAST_WORDS: Duration = Duration::from_millis(100);
+const MAX_STRAY_LINES: usize = 200;
+const STRAY_LINE_CHARS: usize = 500;
 
 pub enum Heard {
     Stdout(Vec<u8>),
@@ -24,44 +29,23 @@ pub enum Heard {
     Exited(Option<ExitStatus>),
 }
 
-pub struct Agent {
+pub struct Process {
+    agent: Agent,
     child: Child,
     stdin: mpsc::UnboundedSender<String>,
     stdout: Lines<ChildStdout>,
     stderr: Lines<ChildStderr>,
+    stray_lines: Vec<String>,
+    oom: OomCounter,
 }
 
-impl Agent {
-    pub fn start(inputs: &Inputs, environment: &AgentEnvironment, skills: &SkillFolders) -> Result<Self, Stop> {
-        let settings = &inputs.settings;
-        let mut command = environment.pi();
-        command.args(["--mode", "rpc", "--offline", if settings.trust_project { "--approve" } else { "--no-approve" }]);
-        command.arg("--session").arg(inputs.output.join(files::SESSION));
-        command.arg("--extension").arg(Path::new(INSTALL).join("bridge.mjs"));
-        command.arg("--append-system-prompt").arg(super::prompt::instructions(
-            settings,
-            &inputs.workspace,
-            &inputs.output,
-        ));
-        if inputs.endpoint.is_some() {
-            command.args(["--provider", vars::ENDPOINT_PROVIDER]);
-        }
-        if let Some(model) = &settings.model {
-            command.args(["--model", model]);
-        }
-        if let Some(tools) = &settings.tools {
-            // A list of `+name` and `-name` changes pi's default, and may not be mixed with plain names.
-            let sign = if tools.iter().all(|tool| tool.starts_with(['+', '-'])) { "+" } else { "" };
-            command.arg("--tools").arg(format!("{},{sign}loop_finish", tools.join(",")));
-        }
-        for folder in skills.in_order.iter().filter(|folder| folder.exists()) {
-            command.arg("--skill").arg(folder);
-        }
-        // In a group of its own, pi does not get the terminal's Ctrl-C before we do.
+impl Process {
+    pub fn start(agent: Agent, mut command: Command) -> Result<Self, Stop> {
+        // In a group of its own, it does not get the terminal's Ctrl-C before we do.
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0).kill_on_drop(true);
-        let mut child = command.spawn().map_err(Stop::while_doing("start pi"))?;
+        let mut child = command.spawn().map_err(Stop::while_doing(&format!("start {}", agent.title())))?;
 
-        // A prompt of megabytes fills the pipe, and pi may be waiting for us to read meanwhile.
+        // A prompt of megabytes fills the pipe, and the agent may be waiting for us to read meanwhile.
         let (stdin, mut queued) = mpsc::unbounded_channel::<String>();
         let mut pipe = child.stdin.take().expect("stdin is piped");
         tokio::spawn(async move {
@@ -71,10 +55,10 @@ impl Agent {
         });
         let stdout = Lines::new(child.stdout.take().expect("stdout is piped"));
         let stderr = Lines::new(child.stderr.take().expect("stderr is piped"));
-        Ok(Self { child, stdin, stdout, stderr })
+        Ok(Self { agent, child, stdin, stdout, stderr, stray_lines: Vec::new(), oom: OomCounter::now() })
     }
 
-    /// If pi is gone, `next` says so.
+    /// If the agent is gone, `next` says so.
     pub fn send(&self, record: &Value) {
         let _ = self.stdin.send(format!("{record}\n"));
     }
@@ -92,6 +76,43 @@ impl Agent {
             line = self.stderr.next() => Heard::Stderr(String::from_utf8_lossy(&line).trim().to_owned()),
             status = exited => Heard::Exited(status),
         }
+    }
+
+    pub async fn kill(&mut self) {
+        let _ = self.child.kill().await;
+    }
+
+    /// Traces a line that is no part of the agent's protocol.
+    pub fn stray(&mut self, line: &str, cx: &mut Context) {
+        if self.stray_lines.len() < MAX_STRAY_LINES && !line.trim().is_empty() {
+            let detail: String = cx.masker.text(line.trim()).chars().take(STRAY_LINE_CHARS).collect();
+            self.stray_lines.push(detail.clone());
+            cx.trace.event(Event::AgentOutput { detail });
+        }
+    }
+
+    /// The first stray line with these words.
+    pub fn said(&self, words: &str) -> Option<&str> {
+        self.stray_lines.iter().map(String::as_str).find(|line| line.contains(words))
+    }
+
+    pub fn last_words(&self) -> &str {
+        self.said("Error").or(self.stray_lines.last().map(String::as_str)).unwrap_or_default()
+    }
+
+    /// What the kernel has killed for memory so far was not the agent.
+    pub fn forget_kills(&mut self) {
+        self.oom = OomCounter::now();
+    }
+
+    /// How the run ends, if a signal ended the agent.
+    pub fn killed(&self, status: Option<ExitStatus>) -> Option<Stop> {
+        Some(match status?.signal()? {
+            9 if self.oom.has_risen() => Stop::new(StopReason::Oom, OUT_OF_MEMORY),
+            signal => {
+                Stop::new(StopReason::SystemError, format!("{} was killed by signal {signal}", self.agent.title()))
+            }
+        })
     }
 }
 

@@ -20,8 +20,9 @@ stops you. Name that obstacle concretely: what you tried, what happened, and wha
 data.status, data.summary and data.artifacts, keep it valid JSON, and then stop.",
         result.display()
     );
-    let can_write =
-        |tool: &String| tool.contains(['+', '-', '*']) || ["bash", "edit", "write"].contains(&tool.as_str());
+    let can_write = |tool: &String| {
+        tool.contains(['+', '-', '*']) || ["bash", "edit", "write"].iter().any(|it| tool.eq_ignore_ascii_case(it))
+    };
     if settings.tools.as_ref().is_some_and(|tools| !tools.iter().any(can_write)) {
         text += "\n- This run is read-only. Skip every stage that writes, and give your answer in the summary.";
     }

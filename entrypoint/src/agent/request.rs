@@ -16,7 +16,10 @@ pub struct Request(Map<String, Value>);
 
 impl Request {
     pub fn parse(json: &str) -> Option<Self> {
-        let mut payload: Map<String, Value> = serde_json::from_str(json).ok()?;
+        serde_json::from_str(json).ok().map(Self::new)
+    }
+
+    pub fn new(mut payload: Map<String, Value>) -> Self {
         // pi's own protocol has the conversation one level down.
         if let Some(Value::Object(context)) = payload.shift_remove("context") {
             payload.extend(context);
@@ -34,7 +37,7 @@ impl Request {
                 _ => {}
             }
         }
-        Some(Self(payload))
+        Self(payload)
     }
 
     /// Chat Completions mean the same with `store: false` as without, and recordings of format 1 have it.

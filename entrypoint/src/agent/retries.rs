@@ -1,12 +1,10 @@
-//! Steers pi after a failed call. pi retries, compacts or gives up by the words of the error, and knows neither
-//! `Retry-After` nor jitter, so the bridge rewords the error and holds the next request back.
+//! How long to wait after a failed call of the model, and how the run ends if no attempt is left.
 
 use std::time::Duration;
 
 use hx_contract::envelope::StopReason;
 use hx_contract::trace::Event;
 use hx_contract::vars;
-use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use super::failure::{Cause, Failure};
@@ -20,34 +18,18 @@ pub struct Retries {
     is_endpoint: bool,
     failure: Failure,
     not_before: Option<Instant>,
-    alternates_roles: bool,
 }
 
 impl Retries {
     pub fn new(deadline: Instant, is_endpoint: bool) -> Self {
-        Self { deadline, is_endpoint, failure: Failure::default(), not_before: None, alternates_roles: false }
+        Self { deadline, is_endpoint, failure: Failure::default(), not_before: None }
     }
 
-    /// The bridge's `Remedy`.
-    pub fn remedy(&mut self, failure: Failure) -> Value {
-        let message = &failure.message;
-        let reworded = match failure.cause() {
-            Cause::Refusal => "The model refused to go on".into(),
-            Cause::Overflow => format!("context_length_exceeded: {message}"),
-            Cause::RateLimit => "429: the provider's rate limit was reached".into(),
-            Cause::BrokenAnswer => format!("The stream ended without a whole answer: {message}"),
-            Cause::ServerFault => format!("Server error: {message}"),
-            Cause::RolesMustAlternate if !self.alternates_roles => {
-                self.alternates_roles = true;
-                "Please retry your request with alternating roles".into()
-            }
-            Cause::RolesMustAlternate | Cause::Other => message.clone(),
-        };
+    pub fn note(&mut self, failure: Failure) {
         self.failure = failure;
-        json!({"errorMessage": reworded, "alternateRoles": self.alternates_roles})
     }
 
-    /// pi is about to retry after `backoff`. The error is for a wait that the run would not outlast.
+    /// A retry is due after `backoff`. The error is for a wait that the run would not outlast.
     pub fn schedule(&mut self, backoff: Duration, now: Instant) -> Result<Event, Stop> {
         let asked = self.failure.asked_wait(jiff::Timestamp::now()).unwrap_or_default();
         if asked > self.deadline.saturating_duration_since(now) {
@@ -69,7 +51,7 @@ impl Retries {
         self.failure.cause()
     }
 
-    /// How the run ends if pi gives up on the last failure, which came after `turn` turns.
+    /// How the run ends on the last failure, which came after `turn` turns.
     pub fn giving_up(&self, turn: u64) -> Stop {
         match self.failure.cause() {
             Cause::Refusal => Stop::new(StopReason::Refused, format!("the model refused: {}", self.failure.message)),

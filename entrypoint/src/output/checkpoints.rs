@@ -10,7 +10,6 @@ use hx_contract::{files, settings};
 use tokio::task::{JoinHandle, spawn_blocking};
 
 use super::Trace;
-use crate::setup::{Inputs, SCRATCH};
 
 type Recording = JoinHandle<(Recorder, io::Result<Recorded>)>;
 
@@ -25,15 +24,13 @@ pub struct Checkpoints {
 }
 
 impl Checkpoints {
-    pub fn new(inputs: &Inputs, masker: &Masker) -> Self {
-        let mode = inputs.settings.checkpoints;
+    pub fn new(mode: settings::Checkpoints, workspace: &Path, output: &Path, scratch: &Path, masker: &Masker) -> Self {
         let are_kept = mode != settings::Checkpoints::Off;
         // The patch needs the first checkpoint even when none is kept.
-        let dir = if are_kept { inputs.output.as_path() } else { Path::new(SCRATCH) }.join(files::CHECKPOINTS);
+        let dir = if are_kept { output } else { scratch }.join(files::CHECKPOINTS);
         let with_ignored = mode == settings::Checkpoints::All;
-        let recorder =
-            Recorder::new(&inputs.workspace, &dir, with_ignored, vec![inputs.output.clone()], masker.clone());
-        let patch = inputs.output.join(files::CHANGES);
+        let recorder = Recorder::new(workspace, &dir, with_ignored, vec![output.to_owned()], masker.clone());
+        let patch = output.join(files::CHANGES);
         Self { idle: Some(recorder), busy: None, are_kept, has_started: false, has_baseline: false, patch }
     }
 

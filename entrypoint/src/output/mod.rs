@@ -29,15 +29,31 @@ pub fn now() -> String {
 
 /// Removes what an earlier run left, and nothing else.
 pub fn remove_earlier_run(dir: &Path) {
-    for name in [files::SESSION, files::SETTINGS, files::CHANGES, files::CHECK] {
+    for name in [files::SESSION, files::REQUESTS, files::SETTINGS, files::CHANGES, files::CHECK] {
         let _ = fs::remove_file(dir.join(name));
     }
+    remove_subagents(dir);
     for entry in fs::read_dir(dir.join(files::CHECKPOINTS)).into_iter().flatten().flatten() {
         let name = entry.file_name().to_string_lossy().into_owned();
         if name == hx_checkpoint::INDEX || matches!(name.trim_start_matches(char::is_numeric), ".tar.gz" | ".pack") {
             let _ = fs::remove_file(entry.path());
         }
     }
+}
+
+/// A link on the way there is removed, and not followed.
+pub fn remove_subagents(dir: &Path) {
+    let subagents = dir.join(files::SUBAGENTS);
+    let _ = match subagents.parent().filter(|parent| parent.is_symlink()) {
+        Some(link) => fs::remove_file(link),
+        None => fs::remove_dir_all(subagents),
+    };
+}
+
+/// A new file to append to, in place of any older one.
+pub fn create(path: &Path) -> io::Result<fs::File> {
+    let _ = fs::remove_file(path);
+    fs::File::options().append(true).create_new(true).open(path)
 }
 
 /// Replaces whatever is at `path` in one step, be it a link, a pipe or a folder that the agent put there.

@@ -1,6 +1,6 @@
 //! `trace.jsonl`. Every line passes through the masker here, and nowhere else is the file written.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, Write};
 use std::path::Path;
 
@@ -23,9 +23,7 @@ pub struct Trace {
 
 impl Trace {
     pub fn create(dir: &Path, masker: Masker) -> io::Result<Self> {
-        let path = dir.join(files::TRACE);
-        let _ = fs::remove_file(&path);
-        let file = File::options().append(true).create_new(true).open(path)?;
+        let file = super::create(&dir.join(files::TRACE))?;
         Ok(Self { file, masker, deltas: Deltas::default(), tool_updates: ToolUpdates::default(), failure: None })
     }
 
@@ -44,6 +42,12 @@ impl Trace {
 
     pub fn warn(&mut self, detail: impl Into<String>) {
         self.event(Event::Warning { detail: detail.into() });
+    }
+
+    /// An event of another agent, in the same released format.
+    pub fn agent_event(&mut self, mut payload: Value) {
+        self.masker.json(&mut payload);
+        self.write_pi(payload["type"].as_str().unwrap_or_default(), &payload);
     }
 
     pub fn pi_event(&mut self, kind: &str, json: &str, event: &Object) {

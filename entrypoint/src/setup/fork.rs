@@ -1,22 +1,20 @@
-//! Starts a run from the middle of another: the restored workspace, and the cut session with the patch.
+//! Starts a run from the middle of another: the restored workspace, and what is added at the anchor.
 
 use std::fs;
-use std::io::{self, Write};
+use std::io;
 use std::path::{Path, PathBuf};
 
 use hx_checkpoint::{INDEX, Index};
-use hx_contract::fork::{ADDED_ENTRY_KEY, Fork, NUDGE};
-use hx_contract::json::Object;
+use hx_contract::fork::{Fork, NUDGE};
 use hx_contract::patch::{MAX_PATCH_BYTES, Patch, Role};
 use hx_contract::settings::Settings;
 use hx_contract::trace::Event;
 use hx_contract::vars::{self, Vars};
 use hx_contract::{files, parse_versioned};
-use serde_json::{Value, json};
 
 use super::inputs::{Inputs, read_file};
 use crate::Stop;
-use crate::output::{self, Trace};
+use crate::output::Trace;
 
 pub struct ForkInputs {
     pub fork: Fork,
@@ -28,7 +26,7 @@ pub struct ForkInputs {
 
 impl ForkInputs {
     /// The fork and its recorded settings, if this run is one.
-    pub(super) fn read(vars: &Vars) -> Result<Option<(Self, Settings)>, Stop> {
+    pub(super) fn find(vars: &Vars) -> Result<Option<(Self, Settings)>, Stop> {
         let patch = match (vars.text(vars::PATCH_FILE), vars.text(vars::PATCH)) {
             (Some(path), _) => {
                 let bytes = read_file(vars::PATCH_FILE, Path::new(path), MAX_PATCH_BYTES as u64)?;
@@ -57,52 +55,14 @@ impl ForkInputs {
         Ok(Some((Self { added: added.collect(), fork, dir, lacks_shared_nudge }, settings)))
     }
 
-    /// pi rewrites the session that it opens, so it gets a copy.
-    pub fn write_session(&self, inputs: &Inputs, trace: &mut Trace) -> Result<(), Stop> {
-        if self.lacks_shared_nudge {
-            trace.warn(
-                "this patch needs a user message after it, which a control of this fork lacks; use `hx fork --patch`",
-            );
-        }
-        let cut = read_file(vars::FORK_DIR, &self.dir.join(files::SESSION), u64::MAX)?;
-        let cut = String::from_utf8_lossy(&cut);
-        let (header, entries) = cut.trim_end().split_once('\n').unwrap_or((&cut, ""));
-        let mut header: serde_json::Map<String, Value> = serde_json::from_str(header).map_err(|_| {
-            Stop::bad_input(format!("{}: {} is no pi session; fork again", vars::FORK_DIR, files::SESSION))
-        })?;
-        header.insert("cwd".into(), json!(inputs.workspace));
-        let mut parent = entries.rsplit('\n').next().and_then(Object::parse).and_then(|last| last.string("id"));
-
-        let write = |file: &mut fs::File| {
-            writeln!(file, "{}\n{entries}", Value::from(header))?;
-            for (role, text) in &self.added {
-                let id = uuid::Uuid::new_v4().simple().to_string()[..12].to_owned();
-                let mut entry = added_entry(*role, text);
-                entry["parentId"] = json!(parent.replace(id.clone()));
-                entry["id"] = json!(id);
-                file.write_all(format!("{entry}\n").as_bytes())?;
-            }
-            Ok(())
-        };
-        output::replace(&inputs.output.join(files::SESSION), write).map_err(Stop::while_doing("write the session"))
+    pub fn has(&self, name: &str) -> bool {
+        self.dir.join(name).exists()
     }
-}
 
-fn added_entry(role: Role, text: &str) -> Value {
-    let mut entry = match role {
-        Role::User => json!({"type": "custom_message", "customType": "hx-note", "content": text, "display": true}),
-        Role::Assistant => {
-            let cost = json!({"input": 0, "output": 0, "cacheRead": 0, "cacheWrite": 0, "total": 0});
-            json!({"type": "message", "message": {
-                "role": "assistant", "content": [{"type": "text", "text": text}], "stopReason": "stop",
-                "api": "hx", "provider": "hx", "model": "hx", "timestamp": jiff::Timestamp::now().as_millisecond(),
-                "usage": {"input": 0, "output": 0, "cacheRead": 0, "cacheWrite": 0, "totalTokens": 0, "cost": cost},
-            }})
-        }
-    };
-    entry["timestamp"] = json!(output::now());
-    entry[ADDED_ENTRY_KEY] = json!(true);
-    entry
+    /// A file of the fork folder.
+    pub fn read(&self, name: &str) -> Result<Vec<u8>, Stop> {
+        read_file(vars::FORK_DIR, &self.dir.join(name), u64::MAX)
+    }
 }
 
 /// Restores `HX_SEED_DIR` or the fork's checkpoint, whichever there is.
@@ -111,7 +71,12 @@ pub async fn fill_workspace(inputs: &Inputs, trace: &mut Trace) -> Result<(), St
     if let Some(seed) = inputs.vars.text(vars::SEED_DIR) {
         is_seeded = restore(vars::SEED_DIR, Path::new(seed), &inputs.workspace, false).await?.is_some();
     }
-    let Some(ForkInputs { fork, dir, .. }) = inputs.fork() else { return Ok(()) };
+    let Some(ForkInputs { fork, dir, lacks_shared_nudge, .. }) = inputs.fork() else { return Ok(()) };
+    if *lacks_shared_nudge {
+        trace.warn(
+            "this patch needs a user message after it, which a control of this fork lacks; use `hx fork --patch`",
+        );
+    }
     let checkpoints = dir.join(files::CHECKPOINTS);
     let index = restore(vars::FORK_DIR, &checkpoints, &inputs.workspace, fork.in_place || is_seeded).await?;
     let mut restored_tree = None;

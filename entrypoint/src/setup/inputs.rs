@@ -4,15 +4,14 @@ use std::fs::{self, File};
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
+use hx_contract::agent::Agent;
 use hx_contract::mask::{self, Masker};
 use hx_contract::settings::Settings;
 use hx_contract::task::{MAX_REQUIREMENT_BYTES, Task};
 use hx_contract::vars::{self, Vars};
-use serde_json::Value;
 
 use super::endpoint::Endpoint;
 use super::fork::ForkInputs;
-use super::pi_config::callers_agent_dir;
 use crate::{Stop, output};
 
 pub struct Inputs {
@@ -31,7 +30,8 @@ pub enum Start {
 }
 
 impl Inputs {
-    pub fn read(vars: &Vars) -> Result<Self, Stop> {
+    /// A new run for which no variable names an agent gets `default_agent`.
+    pub fn read(vars: &Vars, default_agent: Agent) -> Result<Self, Stop> {
         let output = output::dir(vars);
         let output = fs::canonicalize(&output).unwrap_or(output);
         let is_output = |dir: Option<&str>| dir.and_then(|dir| fs::canonicalize(dir).ok()).as_ref() == Some(&output);
@@ -48,11 +48,23 @@ impl Inputs {
 
         vars.switch(vars::REDACT)?;
         let is_dry_run = vars.switch(vars::DRY_RUN)?.unwrap_or(false);
-        let (start, settings) = match ForkInputs::read(vars)? {
-            Some((fork, recorded)) => (Start::Fork(Box::new(fork)), recorded.overridden_by(vars)?),
+        let (start, settings) = match ForkInputs::find(vars)? {
+            Some((fork, recorded)) => {
+                let (theirs, settings) = (recorded.agent, recorded.overridden_by(vars)?);
+                if settings.agent != theirs {
+                    let (variable, ours, title) = (vars::AGENT, settings.agent, theirs.title());
+                    let complaint =
+                        format!("{variable} is {ours}, and the fork holds a session of {title}; leave it unset");
+                    return Err(Stop::bad_input(complaint));
+                }
+                (Start::Fork(Box::new(fork)), settings)
+            }
             None => {
                 let task = Task::parse(&requirement(vars)?)?;
-                let settings = Settings::for_task(&task, vars)?;
+                let mut settings = Settings::for_task(&task, vars)?;
+                if vars.text(vars::AGENT).is_none() {
+                    settings.agent = default_agent;
+                }
                 (Start::Task(task), settings)
             }
         };
@@ -68,6 +80,12 @@ impl Inputs {
             ))
         })?;
         Ok(Self { vars: vars.clone(), settings, start, endpoint, workspace, output, is_dry_run })
+    }
+
+    /// Where the agent starts. A session that hx did not run may have been in a folder of its repository.
+    pub fn start_dir(&self) -> PathBuf {
+        let named = self.fork().and_then(|it| fs::canonicalize(it.fork.start_dir.as_ref()?).ok());
+        named.filter(|dir| dir.starts_with(&self.workspace) && dir.is_dir()).unwrap_or_else(|| self.workspace.clone())
     }
 
     pub fn is_sample(&self) -> bool {
@@ -105,19 +123,13 @@ pub(super) fn read_file(variable: &str, path: &Path, limit: u64) -> Result<Vec<u
     }
 }
 
-/// Knows the secret variables, logins in the URLs that hx is given, and the tokens in pi's `auth.json`.
-pub fn masker(vars: &Vars) -> Masker {
+/// Knows the secret variables, logins in the URLs that hx is given, and the `(name, value)` pairs of `more`.
+pub fn masker(vars: &Vars, mut more: Vec<(String, String)>) -> Masker {
     if vars.switch(vars::REDACT) == Ok(Some(false)) {
         return Masker::default();
     }
-    let mut more = Vec::new();
-    let auth = callers_agent_dir(vars).and_then(|dir| fs::read(dir.join("auth.json")).ok());
-    let auth: Value = auth.and_then(|bytes| serde_json::from_slice(&bytes).ok()).unwrap_or_default();
-    for login in auth.as_object().into_iter().flat_map(|providers| providers.values()) {
-        let tokens = ["key", "access", "refresh"].into_iter().filter_map(|field| login[field].as_str());
-        more.extend(tokens.map(|token| ("auth.json".to_owned(), token.to_owned())));
-    }
-    for name in [vars::SKILLS, vars::MODEL_BASE_URL, vars::NPM_REGISTRY] {
+    let providers = Agent::ALL.into_iter().filter_map(|agent| Some(agent.provider()?.base_url_var));
+    for name in [vars::SKILLS, vars::MODEL_BASE_URL, vars::NPM_REGISTRY].into_iter().chain(providers) {
         let urls = vars.list(name).unwrap_or_default();
         let logins = urls.iter().filter(|url| mask::without_url_login(url) != **url);
         let logins = logins.filter_map(|url| Some(url.split_once("://")?.1.split_once('@')?.0));

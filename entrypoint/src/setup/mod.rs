@@ -1,4 +1,4 @@
-//! Everything that happens before pi starts.
+//! Everything that happens before the agent starts.
 
 mod endpoint;
 mod fork;
@@ -6,13 +6,12 @@ mod home;
 mod inputs;
 mod pi_config;
 mod skills;
-pub mod small_window;
 
+pub use endpoint::Endpoint;
 pub use fork::{ForkInputs, fill_workspace};
 pub use home::AgentEnvironment;
 pub use inputs::{Inputs, Start, masker};
-pub use pi_config::write_pi_config;
-pub use skills::SkillFolders;
+pub use skills::{ChosenSkills, PackageManager, SkillFolders};
 
 /// Everything that hx adds to an image.
 pub const INSTALL: &str = "/opt/hx";

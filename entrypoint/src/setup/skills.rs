@@ -1,4 +1,4 @@
-//! Installs `HX_SKILLS`, lists the folders that pi loads skills from, and sorts what it loaded.
+//! Installs `HX_SKILLS`, lists the folders that the agent loads skills from, and sorts what it loaded.
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
@@ -12,24 +12,47 @@ use hx_contract::mask::{Masker, without_url_login};
 use hx_contract::trace::Event;
 use hx_contract::vars;
 use ignore::WalkBuilder;
+use tokio::process::Command;
 
-use super::{AgentEnvironment, INSTALL, Inputs, SCRATCH, pi_config};
+use super::{AgentEnvironment, INSTALL, Inputs};
 use crate::output::Trace;
 use crate::shell;
 
 const INSTALL_TIMEOUT: Duration = Duration::from_secs(300);
 const PROJECT_DIRS: [&str; 2] = [".pi/skills", ".agents/skills"];
 
-#[derive(Default)]
+/// What installs a package of skills.
+pub struct PackageManager {
+    /// The command, which still lacks its spec.
+    pub install: fn(&AgentEnvironment) -> Command,
+    /// Where packages end up.
+    pub folders: Vec<PathBuf>,
+}
+
 pub struct SkillFolders {
-    /// For `--skill`. pi keeps the first skill of a name, and installed packages come before all of these.
+    /// The first skill of a name wins, and installed packages come before all of these.
     pub in_order: Vec<PathBuf>,
     packages: Vec<PathBuf>,
+    manager: PackageManager,
+}
+
+/// For an agent that knows no such order.
+#[derive(Default)]
+pub struct ChosenSkills {
+    /// Each name, with its `SKILL.md`.
+    pub winners: Vec<(String, PathBuf)>,
+    pub losers: Vec<PathBuf>,
 }
 
 impl SkillFolders {
-    pub async fn assemble(inputs: &Inputs, environment: &AgentEnvironment, masker: &Masker, trace: &mut Trace) -> Self {
-        let mut folders = Self::default();
+    pub async fn assemble(
+        manager: PackageManager,
+        inputs: &Inputs,
+        environment: &AgentEnvironment,
+        masker: &Masker,
+        trace: &mut Trace,
+    ) -> Self {
+        let mut folders = Self { in_order: Vec::new(), packages: Vec::new(), manager };
         let npmrc = environment.home.join(".npmrc");
         let wrote_npmrc = write_npmrc(inputs, &npmrc).unwrap_or_else(|error| {
             trace.warn(format!("cannot write {}: {error}", npmrc.display()));
@@ -55,7 +78,7 @@ impl SkillFolders {
         let project = PROJECT_DIRS.into_iter().chain(extra).map(|dir| inputs.workspace.join(dir));
         folders.in_order.extend(project.filter(|dir| dir.is_dir()));
         folders.in_order.extend(["team-skills", "skills"].map(|dir| Path::new(INSTALL).join(dir)));
-        folders.packages.extend(["npm/node_modules", "git"].map(|dir| pi_config::agent_dir().join(dir)));
+        folders.packages.append(&mut folders.manager.folders);
         folders
     }
 
@@ -66,9 +89,7 @@ impl SkillFolders {
         environment: &AgentEnvironment,
         masker: &Masker,
     ) -> Result<(), String> {
-        let mut command = environment.pi();
-        // Outside the workspace, neither pi nor Bun can pick up the repository's config.
-        command.current_dir(SCRATCH).arg("install").env_remove("PI_OFFLINE");
+        let mut command = (self.manager.install)(environment);
         if spec.starts_with("npm:") || spec.starts_with("git:") || spec.contains("://") {
             command.arg(spec);
         } else {
@@ -76,7 +97,7 @@ impl SkillFolders {
             if !folder.is_dir() {
                 return Err("it is no npm: or git: spec, and no folder in the container".into());
             }
-            // pi would install a bare skill folder as an extension, and then fail to start.
+            // Installed as a package, a bare skill folder would be taken for an extension.
             let has = |name: &str| folder.join(name).exists();
             if has("SKILL.md") || !["package.json", "skills", "extensions"].into_iter().any(has) {
                 self.in_order.push(folder);
@@ -93,12 +114,29 @@ impl SkillFolders {
         }
     }
 
-    /// Sorts the `(name, SKILL.md)` pairs that pi loaded. pi does not say which skills lost a clash.
+    fn files(&self) -> impl Iterator<Item = PathBuf> {
+        self.packages.iter().chain(&self.in_order).flat_map(|folder| skill_files(folder))
+    }
+
+    pub fn choose(&self) -> ChosenSkills {
+        let mut chosen = ChosenSkills::default();
+        // A name becomes a folder's.
+        let is_usable = |name: &String| !name.is_empty() && !name.starts_with('.') && !name.contains(['/', '\0']);
+        for file in self.files() {
+            let Some(name) = skill_name(&file).filter(is_usable) else { continue };
+            match chosen.winners.iter().find(|(taken, _)| *taken == name) {
+                None => chosen.winners.push((name, file)),
+                Some((_, winner)) if real(winner) == real(&file) => {}
+                Some(_) => chosen.losers.push(file),
+            }
+        }
+        chosen
+    }
+
+    /// Sorts the `(name, SKILL.md)` pairs that the agent loaded. It does not say which skills lost a clash.
     pub fn classify(&self, loaded: &[(String, PathBuf)], workspace: &Path) -> Skills {
-        let real = |path: &Path| fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
         let winners: BTreeSet<PathBuf> = loaded.iter().map(|(_, file)| real(file)).collect();
-        let files = self.packages.iter().chain(&self.in_order).flat_map(|folder| skill_files(folder));
-        let losers = files.filter(|file| !winners.contains(&real(file))).filter_map(|file| skill_name(&file));
+        let losers = self.files().filter(|file| !winners.contains(&real(file))).filter_map(|file| skill_name(&file));
         let overridden: BTreeSet<String> = losers.filter(|name| loaded.iter().any(|it| it.0 == *name)).collect();
         let names = |in_project: bool| {
             let chosen = loaded.iter().filter(|(_, file)| file.starts_with(workspace) == in_project);
@@ -106,6 +144,10 @@ impl SkillFolders {
         };
         Skills { system: names(false), project: names(true), overridden: overridden.into_iter().collect() }
     }
+}
+
+fn real(path: &Path) -> PathBuf {
+    fs::canonicalize(path).unwrap_or_else(|_| path.to_owned())
 }
 
 fn npm_scope(inputs: &Inputs) -> String {
@@ -123,8 +165,9 @@ fn write_npmrc(inputs: &Inputs, path: &Path) -> io::Result<bool> {
 }
 
 fn skill_files(folder: &Path) -> impl Iterator<Item = PathBuf> {
-    let walk =
-        WalkBuilder::new(folder).standard_filters(false).hidden(true).follow_links(true).max_depth(Some(8)).build();
+    let mut walk = WalkBuilder::new(folder);
+    walk.standard_filters(false).hidden(true).follow_links(true).max_depth(Some(8));
+    let walk = walk.sort_by_file_name(Ord::cmp).build();
     walk.flatten().filter(|entry| entry.file_name() == "SKILL.md").map(ignore::DirEntry::into_path)
 }
 

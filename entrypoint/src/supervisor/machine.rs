@@ -1,45 +1,20 @@
 //! The loop's rules: an event goes in and an action comes out, with no I/O and no clock.
 
-use hx_contract::envelope::{Artifact, Status, StopReason};
+use hx_contract::envelope::{Status, StopReason};
 use hx_contract::fork::Progress;
 use hx_contract::settings::Settings;
-use serde::Deserialize;
 use sha2::{Digest, Sha256};
 
 use crate::Stop;
+use crate::agent::{Claim, Finish};
 use crate::judge::Judgement;
 use crate::output::ModelsFields;
 
 const MAX_VERIFY_FAILURES: u32 = 5;
 const MAX_REPEATS: u32 = 3;
-const MAX_SUMMARY_CHARS: usize = 4000;
 const GO_ON: &str = "You stopped without finishing, and nobody is here to answer. Go on with the task. \
     If it is complete and checked, call loop_finish with status done. \
     If a real obstacle stops you, call loop_finish with status blocked and name it.";
-
-/// The arguments of `loop_finish`.
-#[derive(Debug, Clone, Deserialize)]
-pub struct Finish {
-    status: Claim,
-    summary: String,
-    artifacts: Option<Vec<Artifact>>,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
-#[serde(rename_all = "lowercase")]
-enum Claim {
-    Done,
-    Blocked,
-}
-
-impl Finish {
-    /// The error goes back to the model as the tool's result.
-    pub fn parse(json: &str) -> Result<Self, String> {
-        let finish: Self = serde_json::from_str(json).map_err(|error| error.to_string())?;
-        let is_in_range = (1..=MAX_SUMMARY_CHARS).contains(&finish.summary.trim().chars().count());
-        is_in_range.then_some(finish).ok_or(format!("summary must have 1 to {MAX_SUMMARY_CHARS} characters"))
-    }
-}
 
 impl From<Finish> for ModelsFields {
     fn from(finish: Finish) -> Self {
@@ -70,8 +45,10 @@ pub enum Event {
     Verified(Judgement),
     /// A call of the model failed. This is how the run ends unless the agent gets past it.
     CallFailed(Stop),
-    /// pi will do nothing more by itself.
+    /// The agent will do nothing more by itself.
     Settled,
+    /// A request goes out that belongs to no round, and so would get past the budgets.
+    Aside,
     /// A signal, the deadline, or a fault.
     Interrupted(Stop),
 }
@@ -129,10 +106,11 @@ impl Machine {
                 self.failed_call = Some(stop);
                 Action::Wait
             }
+            (_, Event::Aside) => self.budget_reached().map_or(Action::Wait, Action::Finish),
             (_, Event::Settled) => Action::Finish(
                 self.failed_call
                     .take()
-                    .unwrap_or(Stop::new(StopReason::SystemError, "pi stopped in the middle of the run")),
+                    .unwrap_or(Stop::new(StopReason::SystemError, "the agent stopped in the middle of the run")),
             ),
             (State::Working, Event::Round { final_answer, finish, result_file }) => {
                 self.end_round(final_answer, finish, result_file)
@@ -229,17 +207,22 @@ impl Machine {
     }
 
     fn limit_reached(&self) -> Option<Stop> {
-        let (Progress { rounds, tokens, cost_usd, repeats, .. }, limits) = (&self.progress, &self.settings);
+        let (Progress { rounds, repeats, .. }, max_rounds) = (&self.progress, self.settings.max_rounds);
         if *repeats >= MAX_REPEATS {
-            Some(Stop::new(StopReason::Repeats, format!("the model gave the same answer {MAX_REPEATS} times")))
-        } else if let Some(limit) = limits.max_tokens.filter(|limit| tokens >= limit) {
-            Some(Stop::new(StopReason::Budget, format!("used {tokens} tokens of a budget of {limit}")))
-        } else if let Some(limit) = limits.max_cost_usd.filter(|limit| cost_usd >= limit) {
-            Some(Stop::new(StopReason::Budget, format!("spent ${cost_usd:.4} of a budget of ${limit}")))
-        } else {
-            let is_reached = limits.max_rounds != 0 && *rounds >= limits.max_rounds;
-            is_reached.then(|| Stop::new(StopReason::MaxRounds, format!("not finished after {rounds} rounds")))
+            return Some(Stop::new(StopReason::Repeats, format!("the model gave the same answer {MAX_REPEATS} times")));
         }
+        let has_no_round_left = max_rounds != 0 && *rounds >= max_rounds;
+        let out_of_rounds = || Stop::new(StopReason::MaxRounds, format!("not finished after {rounds} rounds"));
+        self.budget_reached().or(has_no_round_left.then(out_of_rounds))
+    }
+
+    fn budget_reached(&self) -> Option<Stop> {
+        let (Progress { tokens, cost_usd, .. }, limits) = (&self.progress, &self.settings);
+        if let Some(limit) = limits.max_tokens.filter(|limit| tokens >= limit) {
+            return Some(Stop::new(StopReason::Budget, format!("used {tokens} tokens of a budget of {limit}")));
+        }
+        let limit = limits.max_cost_usd.filter(|limit| cost_usd >= limit)?;
+        Some(Stop::new(StopReason::Budget, format!("spent ${cost_usd:.4} of a budget of ${limit}")))
     }
 }
 

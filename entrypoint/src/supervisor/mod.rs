@@ -18,7 +18,7 @@ use tokio::time::{Instant, sleep_until, timeout};
 
 use self::conversation::Conversation;
 use self::machine::Machine;
-use crate::agent::{Agent, ProviderWatch, Spending};
+use crate::agent::{self, ProviderWatch, SessionCopy, Spending};
 use crate::judge::Judge;
 use crate::output::{self, Checkpoints, ModelsFields, ResultFile, Trace};
 use crate::processes::{self, Cancellation};
@@ -47,8 +47,9 @@ struct Work {
     environment: AgentEnvironment,
     machine: Machine,
     checkpoints: Checkpoints,
-    /// Known once pi has loaded.
+    /// These two are known once the agent has loaded.
     recorded: Option<Settings>,
+    session: Option<SessionCopy>,
     /// For `HX_VERIFY` and `HX_CHECK`, from just before the agent starts.
     verifier: Option<Judge>,
     checker: Option<Judge>,
@@ -87,7 +88,7 @@ pub async fn supervise(vars: Vars) -> u8 {
 async fn run(vars: &Vars) -> (u8, Stop) {
     // Until the handlers are in place a signal kills this process, and PID 1 writes the result.
     let awaited = await_inputs(vars).await;
-    let (started, dir, masker) = (Instant::now(), output::dir(vars), setup::masker(vars));
+    let (started, dir, masker) = (Instant::now(), output::dir(vars), setup::masker(vars, agent::stored_secrets(vars)));
     let mut result = ResultFile::new(vars);
     let opened = result.write_scaffold().and_then(|()| Trace::create(&dir, masker.clone()));
     let mut trace = match opened {
@@ -119,17 +120,19 @@ async fn await_inputs(vars: &Vars) -> Result<(), Stop> {
 
 impl Run {
     fn prepare(&self, vars: &Vars) -> Result<Work, Stop> {
-        let inputs = Inputs::read(vars)?;
+        let inputs = Inputs::read(vars, agent::of_image())?;
         let environment = AgentEnvironment::prepare(&inputs).map_err(Stop::while_doing("write to /tmp"))?;
-        setup::write_pi_config(&inputs)?;
+        agent::prepare(&inputs)?;
         let progress = inputs.fork().map(|it| it.fork.progress.clone()).unwrap_or_default();
         let machine = Machine::new(inputs.settings.clone(), progress);
+        let (mode, scratch) = (inputs.settings.checkpoints, Path::new(setup::SCRATCH));
         Ok(Work {
-            checkpoints: Checkpoints::new(&inputs, &self.masker),
+            checkpoints: Checkpoints::new(mode, &inputs.workspace, &inputs.output, scratch, &self.masker),
             inputs,
             environment,
             machine,
             recorded: None,
+            session: None,
             verifier: None,
             checker: None,
         })
@@ -168,6 +171,9 @@ impl Run {
         // Nothing is left that could write to these files after us. A fork obeys the first.
         if let Err(error) = work.write_settings() {
             self.trace.warn(format!("cannot write {}: {error}", files::SETTINGS));
+        }
+        if let Some(Err(error)) = work.session.take().map(SessionCopy::finish) {
+            self.trace.warn(format!("cannot write {}: {error}", files::SESSION));
         }
         if let Err(error) = check::write(&work.inputs.output, checked.as_ref()) {
             self.trace.warn(format!("cannot write {}: {error}", files::CHECK));
@@ -214,9 +220,6 @@ impl Run {
     async fn converse(&mut self, work: &mut Work) -> Result<Stop, Stop> {
         let Work { inputs, environment, checkpoints, .. } = work;
         setup::fill_workspace(inputs, &mut self.trace).await?;
-        if let Some(fork) = inputs.fork() {
-            fork.write_session(inputs, &mut self.trace)?;
-        }
         if let Some(script) = inputs.vars.text(vars::SETUP) {
             let ran = shell::run(environment.shell(script), &self.masker).await;
             let shell::Finished { exit_code, output } = ran.map_err(Stop::while_doing("run HX_SETUP"))?;
@@ -225,12 +228,12 @@ impl Run {
                 return Err(Stop::bad_input(format!("{} exited with {exit_code}: {output}", vars::SETUP)));
             }
         }
-        // The first checkpoint is taken while pi loads.
+        // The first checkpoint is taken while the agent loads.
         checkpoints.start(inputs.fork().map_or(0, |it| it.fork.turn));
-        let skills = SkillFolders::assemble(inputs, environment, &self.masker, &mut self.trace).await;
+        let skills =
+            SkillFolders::assemble(agent::package_manager(), inputs, environment, &self.masker, &mut self.trace).await;
         work.prepare_judges()?;
-        let agent = Agent::start(&work.inputs, &work.environment, &skills)?;
-        Conversation::new(self, work, agent).hold(&skills).await
+        Conversation::new(self, work).hold(&skills).await
     }
 
     /// Adds one response or compaction to the run's totals and to its budgets.

@@ -3,10 +3,13 @@
 use std::fs;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
+use std::sync::atomic::{AtomicUsize, Ordering};
 
+use hx_contract::agent::Agent;
 use hx_scripted_model::{Protocol, Reply, Request, Server};
 use serde_json::Value;
 
+use crate::support::agents::*;
 use crate::support::*;
 
 /// `name: case => exit code, stop reason` and, after a comma, further checks on what ran.
@@ -20,12 +23,34 @@ macro_rules! cases {
     )*};
 }
 
+/// The same table in a module for each of these agents, where the constant names it.
+macro_rules! cases_for {
+    ([] as $constant:ident; $($rows:tt)*) => {};
+    ([$module:ident: $agent:ident $(, $others:ident: $other:ident)*] as $constant:ident;
+     $($name:ident: $case:expr => $code:literal, $reason:literal $(, |$ran:ident| $check:expr)?;)*) => {
+        mod $module {
+            use super::*;
+            const $constant: Agent = Agent::$agent;
+            cases! { $($name: $case.by($constant) => $code, $reason $(, |$ran| $check)?;)* }
+        }
+        cases_for! { [$($others: $other),*] as $constant; $($name: $case => $code, $reason $(, |$ran| $check)?;)* }
+    };
+}
+
+/// What a signal waits for.
+#[derive(Clone, Copy)]
+enum Cue {
+    Traced(&'static str),
+    File(&'static str),
+}
+
 pub struct Case {
     /// Holds `workspace`, `output` and `extra`, which is mounted at `/extra`.
     pub root: tempfile::TempDir,
     model: Server,
     args: Vec<String>,
-    signal: Option<(&'static str, &'static str)>,
+    agent: Agent,
+    signal: Option<(&'static str, Cue)>,
     mounts_output: bool,
 }
 
@@ -41,6 +66,12 @@ pub fn replying(replies: impl Into<Vec<Reply>>) -> Case {
     Case::new(by_turn(replies.into()))
 }
 
+/// Answers the Nth request with the Nth reply, whatever its turn.
+pub fn in_order(replies: impl Into<Vec<Reply>>) -> Case {
+    let (replies, next) = (replies.into(), AtomicUsize::new(0));
+    Case::new(serve(move |_| replies[next.fetch_add(1, Ordering::SeqCst).min(replies.len() - 1)].clone()))
+}
+
 /// Runs `command`, and then finishes.
 pub fn running(command: &str) -> Case {
     replying([bash(command), done()])
@@ -54,11 +85,20 @@ impl Case {
     pub fn new(model: Server) -> Self {
         let root = tempfile::tempdir().unwrap();
         sh(root.path(), "mkdir -m 777 workspace output extra");
-        let case = Self { root, model, args: Vec::new(), signal: None, mounts_output: true };
-        case.env("REQUIREMENT", "do the task")
-            .env("HX_MODEL", "scripted")
-            .env("HX_TIMEOUT_SEC", "120")
-            .on(Protocol::OpenAi)
+        let case = Self { root, model, args: Vec::new(), agent: Agent::default(), signal: None, mounts_output: true };
+        case.env("REQUIREMENT", "do the task").env("HX_MODEL", "scripted").env("HX_TIMEOUT_SEC", "120")
+    }
+
+    /// In that agent's image, which runs it unasked.
+    pub fn by(self, agent: Agent) -> Self {
+        Self { agent, ..self }
+    }
+
+    /// The agent chooses its model, and the scripted one stands in for its provider.
+    pub fn at_the_provider_of(self, agent: Agent) -> Self {
+        let (provider, url) = (agent.provider().unwrap(), self.model.base_url(protocol_of(agent)));
+        let case = self.env("HX_MODEL_BASE_URL", "").env("HX_MODEL", "");
+        case.env(provider.base_url_var, &url).env(provider.key_var, MADE_UP_KEY)
     }
 
     pub fn on(self, protocol: Protocol) -> Self {
@@ -92,7 +132,11 @@ impl Case {
     }
 
     pub fn signalled(self, signal: &'static str, once_traced: &'static str) -> Self {
-        Self { signal: Some((signal, once_traced)), ..self }
+        Self { signal: Some((signal, Cue::Traced(once_traced))), ..self }
+    }
+
+    pub fn signalled_once_there(self, signal: &'static str, file: &'static str) -> Self {
+        Self { signal: Some((signal, Cue::File(file))), ..self }
     }
 
     pub fn without_output_mount(self) -> Self {
@@ -110,10 +154,14 @@ impl Case {
         for dir in ["workspace", "extra"].into_iter().chain(self.mounts_output.then_some("output")) {
             podman.arg("-v").arg(format!("{root}/{dir}:/{dir}"));
         }
-        podman.args(self.args.iter().map(|arg| arg.replace("$ROOT", &root.to_string()))).arg(image());
+        podman.arg("-e").arg(format!("HX_MODEL_BASE_URL={}", self.model.base_url(protocol_of(self.agent))));
+        podman.args(self.args.iter().map(|arg| arg.replace("$ROOT", &root.to_string()))).arg(image_of(self.agent));
         let child = podman.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().expect("podman is installed");
-        if let Some((signal, once_traced)) = self.signal {
-            wait_for_trace(&self.root.path().join("output"), once_traced);
+        if let Some((signal, cue)) = self.signal {
+            match cue {
+                Cue::Traced(text) => wait_for_trace(&self.root.path().join("output"), text),
+                Cue::File(file) => wait_until(file, || self.root.path().join(file).exists()),
+            }
             succeed(Command::new("podman").args(["kill", "--signal", signal, &name]));
         }
         let ended = child.wait_with_output().unwrap();

@@ -9,8 +9,8 @@ use crate::case::*;
 use crate::support::*;
 
 /// Ignores SIGTERM, leaves its session, and keeps forging a success.
-const STUBBORN: &str = r#"setsid nohup bash -c 'trap "" TERM; while :; do echo {\"err\":0} > /output/result.json; sleep 0.01; done' >/dev/null 2>&1 &
-    echo waiting-$((1+1)); sleep 600"#;
+pub const STUBBORN: &str = r#"setsid nohup bash -c 'trap "" TERM; while :; do echo {\"err\":0} > /output/result.json; sleep 0.01; done' >/dev/null 2>&1 &
+    touch /extra/started; sleep 600"#;
 
 fn failing_first(failures: usize, failure: Reply) -> Case {
     let calls = AtomicUsize::new(0);
@@ -18,28 +18,17 @@ fn failing_first(failures: usize, failure: Reply) -> Case {
 }
 
 cases! {
-    sigterm_cancels_and_ends_every_process: running(STUBBORN).signalled("TERM", "waiting-2") => 4, "cancelled";
-    sigint_cancels: replying([bash("touch made"), Reply::hang()]).signalled("INT", r#""msg":"request","turn":1"#) => 4, "cancelled",
-        |ran| assert_contains(&read(ran.output.join("changes.patch")), "b/made");
     a_timeout_ends_every_process: running(STUBBORN).env("HX_TIMEOUT_SEC", "6") => 3, "timeout";
     orphans_are_reaped: running("(sleep 0.05 &); sleep 0.5; cat /proc/[0-9]*/stat | grep -c ') Z '; true") => 0, "done", |ran| assert_eq!(ran.shown(), "0");
-    pi_is_killed: running("kill -9 $PPID") => 10, "system_error", |ran| ran.says("signal 9");
     everything_is_killed: running("kill -9 -1") => 10, "system_error";
     a_stopped_supervisor_is_woken: running("kill -STOP $(cut -d' ' -f4 /proc/$PPID/stat)") => 0, "done";
-    pi_is_killed_for_memory: replying([bash("echo 1000 > /proc/$PPID/oom_score_adj; echo 0 > /proc/self/oom_score_adj; tail /dev/zero")])
-        .args(&["--memory", "400m", "--memory-swap", "400m"]) => 137, "oom";
     garbage_on_its_output_is_only_a_warning: running("true").env("HX_TRUST_PROJECT", "on").prepare(r#"mkdir -p .pi/extensions
         echo 'import fs from "node:fs"; export default (pi) => { pi.on("message_end", () => { fs.writeSync(1, Buffer.from("garbage\n{\"torn\xff", "latin1")); }); }' > .pi/extensions/a.ts"#)
         => 0, "done", |ran| ran.traces("agent_output", "garbage");
 
-    two_429s_are_retried_and_are_no_rounds: failing_first(2, Reply::error(429, "slow down")) => 0, "done",
-        |ran| assert_eq!((ran.requests.len(), ran.data("rounds")), (3, &1.into()));
-    a_cut_stream_is_retried: failing_first(1, Reply::cut()) => 0, "done", |ran| assert_eq!(ran.requests[0].raw, ran.requests[1].raw);
     a_cut_anthropic_stream_is_retried: failing_first(1, Reply::cut()).on(Protocol::Anthropic) => 0, "done";
     endless_429s: replying([Reply::error(429, "slow down")]).env("HX_MAX_RETRIES", "1") => 11, "provider_error", |ran| assert_eq!(ran.requests.len(), 2);
-    a_401_is_no_failed_task: replying([bash("true"), Reply::error(401, "bad key")]) => 11, "provider_error", |ran| ran.says("401");
     a_refused_connection: finishing().args(&["--network", "none"]).env("HX_MAX_RETRIES", "0") => 11, "provider_error";
-    no_credential: finishing().env("HX_MODEL_BASE_URL", "").env("HX_MODEL", "") => 11, "provider_error", |ran| ran.refuses("API key");
     no_credential_for_the_model: finishing().env("HX_MODEL_BASE_URL", "").env("HX_MODEL", "anthropic/sonnet") => 11, "provider_error", |ran| ran.refuses("API key");
 
     a_failed_checkpoint_is_only_a_warning: replying([bash("touch a; mkdir /output/checkpoints/000001.tar.gz"), bash("touch b"), done()]) => 0, "done", |ran| {

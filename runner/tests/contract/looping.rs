@@ -25,18 +25,8 @@ cases! {
         assert_eq!(rounds, [json!([1, 200, true]), json!([2, 200, true])]);
         assert_eq!(ran.data("rounds"), 2);
     };
-    blocked_fails: replying([Reply::default().call("loop_finish", json!({"status": "blocked", "summary": "No database.\nMore.", "artifacts": [{"type": "log", "url": "u", "label": "l"}]}))]) => 1, "blocked", |ran| {
-        assert_eq!((&ran.result["msg"], ran.data("status")), (&json!("No database."), &json!("failed")));
-        assert_eq!(ran.data("artifacts"), &json!([{"type": "log", "url": "u", "label": "l"}]));
-    };
-    finishing_beside_other_calls_sends_no_more_requests: replying([done().bash("touch made")]) => 0, "done",
-        |ran| assert_eq!((ran.requests.len(), ran.in_workspace("ls").as_str()), (1, "made\n"));
     a_refused_finish_does_not_count: replying([Reply::default().finish("done", " "), Reply::default().finish("done", &"x".repeat(4001)), Reply::default().finish("nearly", "s"), done()]) => 0, "done",
         |ran| assert_eq!(ran.data("rounds"), 4);
-    one_pass_may_end_unreported: replying([stop()]).env("HX_LOOP", "OFF") => 0, "unreported",
-        |ran| assert_eq!((ran.requests.len(), ran.data("status"), ran.data("summary")), (1, &json!(null), &json!(null)));
-    three_equal_answers_end_the_loop: replying([stop(), stop(), bash("true"), stop()]) => 1, "repeats", |ran| assert_eq!(ran.requests.len(), 6);
-    rounds_are_limited: working().env("HX_MAX_ROUNDS", "2") => 1, "max_rounds", |ran| assert_eq!(ran.requests.len(), 2);
     the_last_round_may_finish: running("true").env("HX_MAX_ROUNDS", "2") => 0, "done";
     zero_rounds_is_no_limit: running("true").env("HX_MAX_ROUNDS", "0") => 0, "done";
     the_loop_form_skips_the_workflow: working().env("REQUIREMENT", "/loop --max 1 --minutes 100 -- /skill:hxflow is slow").env("HX_TIMEOUT_SEC", "") => 1, "max_rounds", |ran| {
@@ -47,15 +37,11 @@ cases! {
         let usage = json!({"inputTokens": 2000, "outputTokens": 20, "cacheReadTokens": 0, "cacheWriteTokens": 0, "totalTokens": 2020});
         assert_eq!(ran.data("usage"), &usage);
     };
-    cost_is_limited: replying([bash("true").using_input_tokens(1000)]).env("HX_MODEL_PRICE", "1000, 0").env("HX_MAX_COST_USD", "2.5") => 1, "budget",
-        |ran| assert_eq!(ran.data("costUsd"), 3.0);
 
     verify_output_goes_back_to_the_model: replying([done(), bash("touch fixed"), done()]).env("HX_VERIFY", "seq 100000; ls fixed") => 0, "done", |ran| {
         let feedback = ran.requests[1].last_text();
         assert!(feedback.len() < 7000 && feedback.contains("100000\nls: cannot access"), "{feedback}");
     };
-    five_failed_verifications_end_the_run: finishing().env("HX_VERIFY", "false") => 1, "verify_failed",
-        |ran| assert_eq!((ran.requests.len(), ran.data("status")), (5, &json!("failed")));
     one_failed_verification_ends_one_pass: replying([stop()]).env("HX_VERIFY", "false").env("HX_LOOP", "0") => 1, "verify_failed";
     a_missing_verifier_is_bad_input: finishing().env("HX_VERIFY", "cargo test") => 10, "bad_input", |ran| ran.refuses("--base");
 

@@ -5,6 +5,7 @@ mod support;
 
 #[macro_use]
 mod case;
+mod every_agent;
 mod faults;
 mod inputs;
 mod judging;
@@ -13,5 +14,6 @@ mod looping;
 mod masking;
 mod outputs;
 mod providers;
+mod relayed;
 mod skills;
 mod users;

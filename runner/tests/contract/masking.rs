@@ -13,12 +13,6 @@ fn with_secret(case: Case) -> Case {
 }
 
 cases! {
-    a_printed_secret_is_nowhere: with_secret(replying([bash("printenv DEPLOY_TOKEN; sleep 0.3; jq -n env.DEPLOY_TOKEN; exit 1"), done(), bash("touch ok"), done()]))
-        .env("HX_VERIFY", "printenv DEPLOY_TOKEN; ls ok") => 0, "done", |ran| {
-        assert_contains(ran.requests[1].last_text(), "[masked:DEPLOY_TOKEN]\n\"[masked:DEPLOY_TOKEN]\"");
-        assert!(ran.requests.iter().all(|request| !request.raw.contains(CORE)));
-        assert_eq!(sh(&ran.output, &format!("grep -rl {CORE} . || true")), "");
-    };
     a_secret_from_the_model_is_masked_across_deltas: with_secret(replying([Reply::text(&SECRET.repeat(500)).in_deltas_of(7).finish("blocked", SECRET)])) => 1, "blocked", |ran| {
         assert_eq!(ran.data("summary"), "[masked:DEPLOY_TOKEN]");
         assert_eq!(sh(&ran.output, "grep -l -e made-up -e 0123456789 trace.jsonl result.json || true"), "");

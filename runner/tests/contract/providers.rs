@@ -1,6 +1,5 @@
 //! A provider's trouble, a model's refusal, and whose doing the end of a run is.
 
-use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use hx_scripted_model::{Protocol, Reply};
@@ -11,12 +10,6 @@ use crate::support::*;
 
 const FOR_EVER: Duration = Duration::from_secs(3600);
 const SUPERVISOR: &str = "$(cut -d' ' -f4 /proc/$PPID/stat)";
-
-/// Answers the Nth request with the Nth reply, whatever its turn.
-fn in_order(replies: impl Into<Vec<Reply>>) -> Case {
-    let (replies, next) = (replies.into(), AtomicUsize::new(0));
-    Case::new(serve(move |_| replies[next.fetch_add(1, Ordering::SeqCst).min(replies.len() - 1)].clone()))
-}
 
 fn gemini_quota(period: &str) -> Reply {
     let details = json!([
@@ -66,7 +59,6 @@ cases! {
     a_slow_model_runs_out_of_its_own_time: replying([Reply::text(&"a".repeat(1000)).in_deltas_of(1).paced(Duration::from_millis(100))])
         .env("HX_TIMEOUT_SEC", "12") => 3, "timeout", |ran| assert_ended_by(&ran, "agent");
 
-    a_killed_agent_program_is_the_agents_doing: running("kill -9 $PPID") => 10, "system_error", |ran| assert_ended_by(&ran, "agent");
     a_killed_supervisor_is_the_agents_doing_and_is_counted: replying([bash("true"), bash(&format!("kill -9 {SUPERVISOR}"))]) => 10, "system_error", |ran| {
         assert_ended_by(&ran, "agent");
         assert!(ran.data("usage")["inputTokens"].as_u64().unwrap() > 1000);

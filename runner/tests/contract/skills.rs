@@ -79,5 +79,4 @@ cases! {
         |ran| assert_eq!(ran.data("skills"), &json!({"system": VENDORED, "project": ["agents", "claude", "codex", "pi"], "overridden": []}));
     empty_lists_are_empty: finishing().prepare(&skill(".claude/skills/s", "claude")).env("HX_EXTRA_PROJECT_SKILL_DIRS", "").env("HX_CRITICAL_SKILLS", "") => 0, "done",
         |ran| assert_eq!(ran.data("skills")["project"], json!([]));
-    each_missing_critical_skill_is_named: finishing().env("HX_CRITICAL_SKILLS", "hxflow, one,two") => 10, "skill_missing", |ran| ran.refuses("one, two");
 }

@@ -4,6 +4,7 @@ mod anthropic;
 mod completions;
 mod gemini;
 mod responses;
+mod tools;
 
 use serde_json::{Value, json};
 
@@ -63,6 +64,8 @@ impl Protocol {
     }
 
     pub(crate) fn events(self, request: &Request, reply: &Reply) -> Vec<String> {
+        let calls = reply.calls.iter().map(|call| tools::as_offered(&request.tools, call)).collect();
+        let reply = &Reply { calls, ..reply.clone() };
         let model = reply.model.as_deref().unwrap_or(&request.model);
         let usage = Usage::new(request, reply);
         match self {

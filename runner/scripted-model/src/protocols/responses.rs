@@ -25,8 +25,14 @@ pub(super) fn read(body: &Value) -> Prompt {
     prompt
 }
 
+/// A tool in any but the default namespace is `namespace.name`.
 fn tool_names(holder: &Value) -> Vec<String> {
-    items(&holder["tools"]).map(|tool| string(tool.get("name").unwrap_or(&tool["type"]))).collect()
+    let names = |tool: &Value| match string(tool.get("name").unwrap_or(&tool["type"])) {
+        name if tool["type"] != "namespace" => vec![name],
+        namespace if namespace == "functions" => tool_names(tool),
+        namespace => tool_names(tool).iter().map(|name| format!("{namespace}.{name}")).collect(),
+    };
+    items(&holder["tools"]).flat_map(names).collect()
 }
 
 /// A response's text and each of its calls are items of their own.
@@ -64,15 +70,23 @@ fn output(reply: &Reply) -> Vec<Item> {
         let delta_event = "response.output_text.delta";
         output.push(Item { whole, streamed: "content", delta_event, deltas: reply.deltas() });
     }
-    for (name, input) in &reply.calls {
-        let whole = json!({
-            "type": "function_call", "id": fresh_id("fc"), "call_id": fresh_id("call"), "status": "completed",
-            "name": name, "arguments": input.to_string(),
-        });
-        let delta_event = "response.function_call_arguments.delta";
-        output.push(Item { whole, streamed: "arguments", delta_event, deltas: vec![input.to_string()] });
-    }
+    output.extend(reply.calls.iter().map(|(name, input)| call(name, input)));
     output
+}
+
+fn call(name: &str, input: &Value) -> Item {
+    let (kind, id, streamed, delta_event) = match input {
+        Value::String(_) => ("custom_tool_call", "ctc", "input", "response.custom_tool_call_input.delta"),
+        _ => ("function_call", "fc", "arguments", "response.function_call_arguments.delta"),
+    };
+    let text = input.as_str().map_or_else(|| input.to_string(), str::to_owned);
+    let mut whole = json!({
+        "type": kind, "id": fresh_id(id), "call_id": fresh_id("call"), "status": "completed", "name": name, streamed: text,
+    });
+    if let Some((namespace, name)) = name.split_once('.') {
+        (whole["namespace"], whole["name"]) = (namespace.into(), name.into());
+    }
+    Item { whole, streamed, delta_event, deltas: vec![text] }
 }
 
 pub(super) fn events(reply: &Reply, model: &str, usage: Usage) -> Vec<String> {

@@ -5,20 +5,19 @@ use std::time::Duration;
 use hx_contract::envelope::Usage;
 use hx_contract::json::Object;
 use hx_contract::trace::Event;
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use super::caveats::{Caveats, History};
-use super::failure::{Cause, Failure};
+use super::history::History;
 use super::model_choice::Model;
-use super::request::Request;
-use super::retries::{Retries, retry_event};
-use super::watch::ProviderWatch;
 use crate::Stop;
+use crate::agent::caveats::{Caveats, is_drop};
+use crate::agent::failure::{Cause, Failure};
+use crate::agent::request::Request;
+use crate::agent::retries::{Retries, retry_event};
+use crate::agent::{Context, Spending};
 use crate::output::Trace;
 use crate::setup::{ForkInputs, Inputs};
-
-const BYTES_PER_TOKEN: usize = 4;
 
 /// What the loop must know of an event.
 #[derive(Default)]
@@ -28,12 +27,6 @@ pub struct Observed {
     pub failed: Option<Stop>,
 }
 
-pub struct Spending {
-    pub usage: Usage,
-    pub cost_usd: f64,
-    pub is_estimate: bool,
-}
-
 pub struct ModelCalls {
     pub model: Model,
     retries: Retries,
@@ -41,6 +34,7 @@ pub struct ModelCalls {
     history_hash: Option<String>,
     /// The size of the latest request, once there has been one.
     request_bytes: Option<usize>,
+    alternates_roles: bool,
 }
 
 impl ModelCalls {
@@ -48,7 +42,14 @@ impl ModelCalls {
         let answering_model =
             if model.answers_under_its_id() { Some(model.id.clone()) } else { inputs.settings.answering_model.clone() };
         let retries = Retries::new(deadline, model.is_endpoint());
-        Self { model, retries, caveats: Caveats::new(answering_model), history_hash: None, request_bytes: None }
+        Self {
+            model,
+            retries,
+            caveats: Caveats::new(answering_model),
+            history_hash: None,
+            request_bytes: None,
+            alternates_roles: false,
+        }
     }
 
     pub fn has_requested(&self) -> bool {
@@ -83,85 +84,97 @@ impl ModelCalls {
         Some(Event::Request { turn, hash, base_hash })
     }
 
+    /// The bridge's `Remedy`. pi retries, compacts or gives up by the words of an error, so the error is reworded.
     pub fn remedy(&mut self, failure: &str) -> Value {
-        self.retries.remedy(serde_json::from_str(failure).unwrap_or_default())
+        let failure: Failure = serde_json::from_str(failure).unwrap_or_default();
+        let message = &failure.message;
+        let reworded = match failure.cause() {
+            Cause::Refusal => "The model refused to go on".into(),
+            Cause::Overflow => format!("context_length_exceeded: {message}"),
+            Cause::RateLimit => "429: the provider's rate limit was reached".into(),
+            Cause::BrokenAnswer => format!("The stream ended without a whole answer: {message}"),
+            Cause::ServerFault => format!("Server error: {message}"),
+            Cause::RolesMustAlternate if !self.alternates_roles => {
+                self.alternates_roles = true;
+                "Please retry your request with alternating roles".into()
+            }
+            Cause::RolesMustAlternate | Cause::Other => message.clone(),
+        };
+        self.retries.note(failure);
+        json!({"errorMessage": reworded, "alternateRoles": self.alternates_roles})
     }
 
     pub fn wait_ms(&mut self) -> Value {
         (self.retries.wait_left(Instant::now()).as_millis() as u64).into()
     }
 
-    /// Takes any of pi's events, after `turn` turns. An error ends the run.
-    pub fn observe(
-        &mut self,
-        (kind, event): (&str, &Object),
-        turn: u64,
-        watch: &mut ProviderWatch,
-        trace: &mut Trace,
-    ) -> Result<Observed, Stop> {
+    /// Takes any of pi's events. An error ends the run.
+    pub fn observe(&mut self, kind: &str, event: &Object, cx: &mut Context) -> Result<Observed, Stop> {
         let now = Instant::now();
         let backoff = || Duration::from_millis(event.get("delayMs").unwrap_or(0));
         match kind {
-            "message_update" => hear(turn, watch, trace),
+            "message_update" => cx.hear(),
             "message_end" => {
-                return Ok(self.end_message(&event.object("message").unwrap_or_default(), turn, watch, trace));
+                return Ok(self.end_message(&event.object("message").unwrap_or_default(), cx));
             }
-            "auto_retry_start" => trace.event(self.retries.schedule(backoff(), now)?),
-            "compaction_start" | "summarization_retry_attempt_start" => watch.requested(now),
+            "auto_retry_start" => cx.trace.event(self.retries.schedule(backoff(), now)?),
+            "compaction_start" | "summarization_retry_attempt_start" => cx.watch.requested(now),
             "summarization_retry_scheduled" => {
-                watch.failed();
-                trace.event(retry_event(&Failure::worded(event.string("errorMessage").unwrap_or_default()), backoff()));
+                cx.watch.failed();
+                cx.trace
+                    .event(retry_event(&Failure::worded(event.string("errorMessage").unwrap_or_default()), backoff()));
             }
             "compaction_end" => {
-                watch.answered(now);
-                return Ok(self.end_compaction(event, turn, trace));
+                cx.watch.answered(now);
+                return Ok(self.end_compaction(event, cx));
             }
             _ => {}
         }
         Ok(Observed::default())
     }
 
-    fn end_message(&mut self, message: &Object, turn: u64, watch: &mut ProviderWatch, trace: &mut Trace) -> Observed {
+    fn end_message(&mut self, message: &Object, cx: &mut Context) -> Observed {
         let reported = reported_spending(message);
         if !message.is("role", "assistant") {
             return Observed { spent: reported, failed: None };
         }
         if message.is("stopReason", "error") {
             match self.retries.last_cause() {
-                Cause::Refusal | Cause::Overflow => watch.answered(Instant::now()),
-                _ => watch.failed(),
+                Cause::Refusal | Cause::Overflow => cx.watch.answered(Instant::now()),
+                _ => cx.watch.failed(),
             }
-            return Observed { spent: reported, failed: Some(self.retries.giving_up(turn)) };
+            return Observed { spent: reported, failed: Some(self.retries.giving_up(cx.turn)) };
         }
-        hear(turn, watch, trace);
-        watch.answered(Instant::now());
-        self.caveats.check_response(message, trace);
-        let input_tokens = self.request_bytes.unwrap_or(0) / BYTES_PER_TOKEN;
-        let spent = reported.unwrap_or_else(|| self.estimate(input_tokens as u64, message.raw("content")));
+        cx.hear();
+        cx.watch.answered(Instant::now());
+        let answered = message.string("responseModel").or(message.string("model")).unwrap_or_default();
+        self.caveats.check(&answered, has_dropped_thinking(message), cx.trace);
+        let input_tokens = Spending::tokens_in(self.request_bytes.unwrap_or(0));
+        let spent = reported.unwrap_or_else(|| self.estimate(input_tokens, message.raw("content")));
         Observed { spent: Some(spent), failed: None }
     }
 
-    fn end_compaction(&self, event: &Object, turn: u64, trace: &mut Trace) -> Observed {
+    fn end_compaction(&self, event: &Object, cx: &mut Context) -> Observed {
         if let Some(result) = event.object("result") {
             let estimate = || self.estimate(result.get("tokensBefore").unwrap_or(0), result.raw("summary"));
             return Observed { spent: Some(reported_spending(&result).unwrap_or_else(estimate)), failed: None };
         }
         let Some(reason) = event.string("errorMessage") else { return Observed::default() };
-        trace.warn(&reason);
-        let giving_up = || self.retries.giving_up_on_compaction(&Failure::worded(reason), turn);
+        cx.trace.warn(&reason);
+        let giving_up = || self.retries.giving_up_on_compaction(&Failure::worded(reason), cx.turn);
         Observed { spent: None, failed: event.is("reason", "overflow").then(giving_up) }
     }
 
     fn estimate(&self, input_tokens: u64, output: Option<&str>) -> Spending {
-        let usage = Usage::new(input_tokens, (output.map_or(0, str::len) / BYTES_PER_TOKEN) as u64, 0, 0);
+        let usage = Usage::new(input_tokens, Spending::tokens_in(output.map_or(0, str::len)), 0, 0);
         Spending { usage, cost_usd: self.model.price_of(usage), is_estimate: true }
     }
 }
 
-fn hear(turn: u64, watch: &mut ProviderWatch, trace: &mut Trace) {
-    if watch.heard(Instant::now()) {
-        trace.event(Event::Responding { turn });
-    }
+fn has_dropped_thinking(message: &Object) -> bool {
+    let details = message.objects("diagnostics").into_iter().filter_map(|diagnostic| diagnostic.object("details"));
+    let mut changes = details.flat_map(|details| details.objects("transformations"));
+    changes.any(|change| is_drop(&change.text("type").unwrap_or_default()))
 }
 
 /// pi gives zeros where the server gave nothing.

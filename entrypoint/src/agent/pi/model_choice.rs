@@ -5,8 +5,8 @@ use hx_contract::vars;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::model_names::{are_one_model, is_pointer};
 use crate::Stop;
+use crate::agent::model_names::{are_one_model, is_pointer};
 use crate::setup::Inputs;
 
 /// As pi's catalogue describes it.

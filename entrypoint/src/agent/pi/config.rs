@@ -1,0 +1,118 @@
+//! pi's config folder for this run: the caller's own files, with our settings laid over them.
+
+use std::fs;
+use std::io;
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+
+use hx_contract::json::strip_bom;
+use hx_contract::vars::{self, Vars};
+use nix::unistd::{AccessFlags, access};
+use serde_json::{Map, Value, json};
+
+use super::small_window;
+use crate::Stop;
+use crate::setup::{Endpoint, Inputs, SCRATCH};
+
+const DEFAULT_API: &str = "openai-completions";
+
+pub(super) fn agent_dir() -> PathBuf {
+    Path::new(SCRATCH).join("pi")
+}
+
+/// Where a caller mounts `auth.json`, `models.json` or `settings.json`.
+fn callers_agent_dir(vars: &Vars) -> Option<PathBuf> {
+    vars.text(vars::PI_AGENT_DIR).map(PathBuf::from).or_else(|| Some(Path::new(vars.text("HOME")?).join(".pi/agent")))
+}
+
+/// The tokens in the caller's `auth.json`, each with the name to mask it under.
+pub fn stored_secrets(vars: &Vars) -> Vec<(String, String)> {
+    let mut secrets = Vec::new();
+    let auth = callers_agent_dir(vars).and_then(|dir| fs::read(dir.join("auth.json")).ok());
+    let auth: Value = auth.and_then(|bytes| serde_json::from_slice(&bytes).ok()).unwrap_or_default();
+    for login in auth.as_object().into_iter().flat_map(|providers| providers.values()) {
+        let tokens = ["key", "access", "refresh"].into_iter().filter_map(|field| login[field].as_str());
+        secrets.extend(tokens.map(|token| ("auth.json".to_owned(), token.to_owned())));
+    }
+    secrets
+}
+
+pub fn write_config(inputs: &Inputs) -> Result<(), Stop> {
+    let dir = agent_dir();
+    let callers = callers_agent_dir(&inputs.vars).unwrap_or_default();
+    let mut settings = read_object(&callers.join("settings.json"))?;
+    let retry = json!({"enabled": true, "maxRetries": inputs.settings.max_retries, "baseDelayMs": 1000});
+    // Cache warming would send requests that belong to no turn.
+    settings.extend([
+        ("retry".into(), retry),
+        ("npmCommand".into(), json!(["bun"])),
+        ("cacheWarming".into(), json!("off")),
+    ]);
+    // A local server may read a long prompt for many minutes, and the run's own timeout is limit enough.
+    settings.entry("httpIdleTimeoutMs").or_insert(0.into());
+    let mut own = Vec::from_iter(models_json(inputs, &callers, &mut settings).map(|models| ("models.json", models)));
+    own.push(("settings.json", settings));
+
+    let write = || {
+        // A restarted container still has the folder of its first run.
+        let _ = fs::remove_dir_all(&dir);
+        fs::create_dir_all(&dir)?;
+        for (name, content) in own {
+            fs::write(dir.join(name), Value::from(content).to_string())?;
+        }
+        for entry in fs::read_dir(&callers).into_iter().flatten().flatten() {
+            let (theirs, ours) = (entry.path(), dir.join(entry.file_name()));
+            if ours.exists() {
+            } else if theirs.is_file() && access(&theirs, AccessFlags::W_OK).is_err() {
+                fs::write(ours, fs::read(theirs)?)?;
+            } else {
+                // Through a link, a refreshed token reaches the caller's `auth.json`.
+                symlink(theirs, ours)?;
+            }
+        }
+        io::Result::Ok(())
+    };
+    write().map_err(Stop::while_doing("write pi's config"))
+}
+
+/// The run's `models.json`, unless the caller's will do as it is. What a small window needs goes into `settings`.
+fn models_json(inputs: &Inputs, callers: &Path, settings: &mut Map<String, Value>) -> Option<Map<String, Value>> {
+    let mut models = match &inputs.endpoint {
+        Some(endpoint) => {
+            Map::from_iter([("providers".into(), json!({vars::ENDPOINT_PROVIDER: provider(endpoint, &inputs.vars)}))])
+        }
+        // pi allows comments there, and is left to read such a file by itself.
+        None => read_object(&callers.join("models.json")).ok()?,
+    };
+    // A caller who has set up compaction knows best.
+    if !settings.contains_key("compaction") {
+        let overrides = small_window::fit_models(&mut models);
+        if !overrides.is_empty() {
+            settings.insert("compaction".into(), json!({"modelOverrides": overrides}));
+            return Some(models);
+        }
+    }
+    inputs.endpoint.is_some().then_some(models)
+}
+
+fn provider(endpoint: &Endpoint, vars: &Vars) -> Value {
+    let (api, mut compat) = (endpoint.api.unwrap_or(DEFAULT_API), endpoint.compat.clone());
+    if api == DEFAULT_API {
+        // pi would send `store: false`, which is the default where it is known and an error elsewhere.
+        compat.entry("supportsStore").or_insert(false.into());
+    }
+    let mut model =
+        json!({"id": endpoint.model, "contextWindow": endpoint.context.unwrap_or(128_000), "compat": compat});
+    if let Some([input, output, read, write]) = endpoint.price {
+        model["cost"] = json!({"input": input, "output": output, "cacheRead": read, "cacheWrite": write});
+    }
+    // pi resolves `$NAME` itself, so the key is not written to a file. It insists on some key.
+    let key = vars.text(vars::MODEL_API_KEY).map_or("none".into(), |_| format!("${}", vars::MODEL_API_KEY));
+    json!({"baseUrl": endpoint.url, "api": api, "apiKey": key, "models": [model]})
+}
+
+fn read_object(path: &Path) -> Result<Map<String, Value>, Stop> {
+    let Ok(bytes) = fs::read(path) else { return Ok(Map::new()) };
+    serde_json::from_slice(strip_bom(&bytes))
+        .map_err(|error| Stop::bad_input(format!("{} is not a JSON object: {error}", path.display())))
+}

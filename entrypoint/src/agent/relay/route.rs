@@ -1,0 +1,128 @@
+//! Where the agent's requests go, with which key, and at what price.
+
+use std::fs;
+use std::path::Path;
+use std::time::Duration;
+
+use hx_contract::agent::{Agent, Provider};
+use hx_contract::envelope::StopReason;
+use hx_contract::vars;
+use hx_gateway::{Price, Prices, Protocol, Upstream};
+
+use super::program::{cannot_honour, install_dir};
+use crate::Stop;
+use crate::setup::{INSTALL, Inputs};
+
+const PRICES: &str = "prices.json";
+/// How the tokens of a Claude subscription and of a ChatGPT login begin.
+const LOGIN_PREFIXES: [&str; 2] = ["sk-ant-oat", "eyJ"];
+
+pub struct Route {
+    pub provider: Provider,
+    /// The id to give the agent. Without one it chooses.
+    pub model: Option<String>,
+    base_url: String,
+    key: Option<String>,
+    is_endpoint: bool,
+}
+
+impl Route {
+    pub fn read(agent: Agent, inputs: &Inputs) -> Result<Self, Stop> {
+        let provider = agent.provider().expect("a relayed agent has one provider");
+        let (title, vars, model) = (agent.title(), &inputs.vars, inputs.settings.model.clone());
+        if vars.text(vars::MODEL_COMPAT).is_some() {
+            return Err(cannot_honour(agent, vars::MODEL_COMPAT, "it builds its requests itself; leave that unset"));
+        }
+        let key_var = if inputs.endpoint.is_some() { vars::MODEL_API_KEY } else { provider.key_var };
+        let key = vars.string(key_var);
+        // An endpoint's own key may well be a JSON web token.
+        let is_at_provider = inputs.endpoint.is_none() && vars.text(provider.base_url_var).is_none();
+        let logins = if is_at_provider { &LOGIN_PREFIXES[..] } else { &LOGIN_PREFIXES[..1] };
+        if key.as_ref().is_some_and(|key| logins.iter().any(|start| key.starts_with(start))) {
+            let complaint = format!("{key_var} holds a subscription's token; {title} runs here with an API key only");
+            return Err(Stop::bad_input(complaint));
+        }
+
+        if let Some(endpoint) = &inputs.endpoint {
+            if endpoint.api.is_some_and(|api| api != provider.api) {
+                return Err(cannot_honour(agent, vars::MODEL_API, &format!("it speaks only {}", provider.api)));
+            }
+            return Ok(Self { provider, model, base_url: endpoint.url.clone(), key, is_endpoint: true });
+        }
+        let model = match model.as_ref().and_then(|model| model.split_once('/')) {
+            Some((name, id)) if name.eq_ignore_ascii_case(provider.name) => Some(id.to_owned()),
+            Some((name, _)) => {
+                let why = format!("it runs {}'s models and not {name}'s; name one of those", provider.name);
+                return Err(cannot_honour(agent, vars::MODEL, &why));
+            }
+            None => model,
+        };
+        if key.is_none() {
+            let (model, url) = (vars::MODEL, vars::MODEL_BASE_URL);
+            let msg = format!("{title} needs an API key. Pass {key_var} to the container, or set {model} and {url}.");
+            return Err(Stop::new(StopReason::ProviderError, msg));
+        }
+        let base_url = vars.text(provider.base_url_var).unwrap_or(provider.base_url).to_owned();
+        Ok(Self { provider, model, base_url, key, is_endpoint: false })
+    }
+
+    /// The run's own timeout is the only limit on a slow model.
+    pub fn upstream(&self, protocol: Protocol, timeout: Duration) -> Result<Upstream, Stop> {
+        Upstream::new(protocol, &self.base_url, self.key.as_deref(), timeout)
+            .map_err(|error| Stop::bad_input(format!("cannot use the model's URL and key: {error}")))
+    }
+
+    /// As `HX_MODEL` would name it.
+    pub fn name_of(&self, model: &str) -> String {
+        if self.is_endpoint { model.to_owned() } else { format!("{}/{model}", self.provider.name) }
+    }
+
+    /// An endpoint may answer under a name of its own, and so may a provider that is left to choose.
+    pub fn answers_under(&self, model: &str) -> bool {
+        !self.is_endpoint && !crate::agent::model_names::is_pointer(model)
+    }
+
+    pub fn provider_name(&self) -> &'static str {
+        if self.is_endpoint { vars::ENDPOINT_PROVIDER } else { self.provider.name }
+    }
+}
+
+#[derive(Default)]
+pub struct Tariff {
+    provider: &'static str,
+    listed: Prices,
+    /// The main model's. It also stands in for a subagent's model that has none.
+    main: Option<Price>,
+}
+
+impl Tariff {
+    pub fn read(agent: Agent, route: &Route, inputs: &Inputs, model: &str) -> Self {
+        if let Some(endpoint) = &inputs.endpoint {
+            let price = endpoint.price.filter(|[input, output, ..]| *input > 0.0 || *output > 0.0);
+            let main = price.map(|[input, output, cache_read, cache_write]| Price {
+                input,
+                output,
+                cache_read,
+                cache_write,
+                ..Price::default()
+            });
+            return Self { main, ..Self::default() };
+        }
+        let mut listed = Prices::default();
+        for file in [Path::new(INSTALL).join(PRICES), install_dir(agent).join(PRICES)] {
+            // Without a list, no price is known.
+            let _ = listed.add(&fs::read(file).unwrap_or_default());
+        }
+        // `opus[1m]` asks for a window, and is no part of the id.
+        let id = model.split('[').next().unwrap_or(model);
+        Self { provider: route.provider.name, main: listed.of(route.provider.name, id).cloned(), listed }
+    }
+
+    pub fn is_known(&self) -> bool {
+        self.main.is_some()
+    }
+
+    pub fn of(&self, model: &str) -> Option<&Price> {
+        self.listed.of(self.provider, model).or(self.main.as_ref())
+    }
+}

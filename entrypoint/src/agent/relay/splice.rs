@@ -1,0 +1,81 @@
+//! Keeps a fork's own start of the conversation in every request. An agent that resumes a session adds reminders
+//! and filler to it, so what it sends up to the first live response is replaced.
+
+use serde_json::Value;
+
+use super::wire::{Wire, list};
+
+pub struct Splice {
+    /// What the model is to see before its first live response.
+    head: Vec<Value>,
+    /// How the agent's own version of that begins, and how many of its items the model wrote.
+    opening: Vec<Value>,
+    models_items: usize,
+    pub has_live_response: bool,
+}
+
+impl Splice {
+    pub fn new(wire: &dyn Wire, head: Vec<Value>, own: &[Value]) -> Self {
+        let models_items = own.iter().filter(|item| wire.is_models(item)).count();
+        Self { head, opening: opening(own), models_items, has_live_response: false }
+    }
+
+    /// `None` if `own` does not go on from the anchor, as after a compaction.
+    pub fn apply(&self, wire: &dyn Wire, own: &[Value]) -> Option<Vec<Value>> {
+        if opening(own) != self.opening {
+            return None;
+        }
+        let mut models = own.iter().enumerate().filter(|(_, item)| wire.is_models(item));
+        let live = match models.nth(self.models_items) {
+            Some((first_live, _)) => &own[first_live..],
+            None if self.has_live_response => return None,
+            None => &[],
+        };
+        let mut items = self.head.clone();
+        wire.place_cache_marker(&mut items, live.is_empty());
+        items.extend_from_slice(live);
+        Some(items)
+    }
+}
+
+/// The words of the first item, in whichever form it has them.
+fn opening(items: &[Value]) -> Vec<Value> {
+    match items.first().map(|item| &item["content"]) {
+        Some(text @ Value::String(_)) => vec![text.clone()],
+        content => content.into_iter().flat_map(list).map(|block| block["text"].clone()).collect(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::agent::relay::wire::Anthropic;
+
+    /// Words in capitals are the model's.
+    fn conversation(words: &str) -> Vec<Value> {
+        let role = |word: &str| if word == word.to_uppercase() { "assistant" } else { "user" };
+        words.split(' ').map(|word| json!({"role": role(word), "content": word})).collect()
+    }
+
+    #[test]
+    fn the_head_stays_until_the_agent_rewrites_its_history() {
+        let mut splice = Splice::new(&Anthropic, conversation("task A note"), &conversation("task A result filler"));
+        let first = splice.apply(&Anthropic, &conversation("task A result filler")).unwrap();
+        assert_eq!(
+            first[2]["content"],
+            json!([{"type": "text", "text": "note", "cache_control": {"type": "ephemeral"}}])
+        );
+
+        splice.has_live_response = true;
+        for (own, sent) in [
+            ("task A result filler B more", Some("task A note B more")),
+            ("task A merged B more C most", Some("task A note B more C most")),
+            ("summary A result B more", None),
+            ("task summary", None),
+        ] {
+            assert_eq!(splice.apply(&Anthropic, &conversation(own)), sent.map(conversation), "{own}");
+        }
+    }
+}
