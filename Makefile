@@ -1,7 +1,7 @@
 # Each target installs what it lacks, and asks before it uses sudo. HX_ASSUME_YES=1 answers for you.
 
 PROFILE ?= release
-# Whose image `make image` builds: pi, claude or codex, or several.
+# Whose image `make image` builds: pi, claude or codex.
 AGENT := pi
 TARGET := $(abspath $(or $(CARGO_TARGET_DIR),target))
 ARCHIVE := hx-$(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)-$(shell uname -m)-$(shell uname -s | tr A-Z a-z)
@@ -18,7 +18,7 @@ WITH_TRANSCRIPTS := $(if $(HX_TEST_TRANSCRIPTS),--include-ignored)
 # The path of a suite's program, for the engines inside which cargo cannot run.
 suite = "$$($(CARGO_TEST) --test $(1) --no-run --message-format json | jq -r 'select(.target.name == "$(1)").executable // empty')"
 
-.PHONY: demo test test-k8s test-model bench dist image build build-tests tools ready checks lint
+.PHONY: demo test test-k8s test-model bench dist image images build build-tests tools ready checks lint
 .PHONY: test-quick test-podman test-contract test-docker test-rootless test-install
 
 # The suites share an image and a binary, so only the set-up steps run side by side.
@@ -36,6 +36,9 @@ demo:
 image:
 	@$(PODMAN) images/build.sh $(AGENT)
 
+images:
+	@$(PODMAN) images/build.sh pi claude codex
+
 build:
 	@cargo build --quiet --locked --package hx
 
@@ -46,7 +49,7 @@ dist:
 	cp -R $(TARGET)/$(PROFILE:dev=debug)/hx README.md LICENSE docs examples dist/$(ARCHIVE)
 	tar -czf dist/$(ARCHIVE).tar.gz -C dist $(ARCHIVE)
 
-bench: image
+bench: images
 	$(PODMAN) runner/benches/overhead/run.sh $(ROWS)
 
 test: checks test-podman test-contract test-docker test-rootless test-install
@@ -59,12 +62,12 @@ build-tests:
 
 ready:
 	@$(PODMAN) true
-	@$(MAKE) --no-print-directory --jobs 3 image build-tests tools
+	@$(MAKE) --no-print-directory --jobs 3 images build-tests tools
 
 # What needs no engine runs while the image is built.
 checks:
 	@$(PODMAN) true
-	@$(MAKE) --no-print-directory --jobs 3 image test-quick lint
+	@$(MAKE) --no-print-directory --jobs 3 images test-quick lint
 
 lint: tools
 	.ci/with-tools.sh .ci/lint.sh
