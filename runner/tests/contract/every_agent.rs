@@ -41,7 +41,10 @@ fn assert_whole_story(ran: &Ran, agent: Agent) {
 
     assert_whole_trace(&ran.output);
     assert_eq!((ran.events("checkpoint").len(), ran.events("spent").len(), ran.events("responding").len()), (6, 5, 1));
-    assert_eq!([ran.events("warning"), ran.events("caveat"), ran.events("agent_output")].concat(), [json!(0); 0]);
+    assert_eq!(
+        [ran.events("warning"), ran.events("caveat"), ran.events("agent_output")].concat(),
+        Vec::<serde_json::Value>::new()
+    );
     assert_contains(&read(ran.output.join("changes.patch")), "-a\n+b\n");
     assert_eq!(read(ran.output.join("session.jsonl")).matches("All done.").count().min(2), 2);
     assert_eq!(read_json(ran.output.join("check.json"))["output"], "hx");
