@@ -11,14 +11,16 @@ COPY entrypoint/contract/Cargo.toml entrypoint/contract/
 COPY entrypoint/checkpoint/Cargo.toml entrypoint/checkpoint/
 COPY entrypoint/gateway/Cargo.toml entrypoint/gateway/
 COPY images/agent/build-entrypoint.sh ./
-RUN sh build-entrypoint.sh dependencies
+COPY images/agent/trust /tmp/trust
+RUN sh /tmp/trust/with.sh sh build-entrypoint.sh dependencies
 COPY entrypoint entrypoint
-RUN sh build-entrypoint.sh
+RUN sh /tmp/trust/with.sh sh build-entrypoint.sh
 
 FROM ${NODE_IMAGE} AS pi
 WORKDIR /src
 COPY images/agent/package.json images/agent/package-lock.json images/agent/assemble.sh images/agent/list-prices.ts ./
-RUN npm ci --no-update-notifier --ignore-scripts --no-audit --no-fund --loglevel error && sh assemble.sh && rm -rf node_modules ~/.npm
+COPY images/agent/trust /tmp/trust
+RUN sh /tmp/trust/with.sh npm ci --no-update-notifier --ignore-scripts --no-audit --no-fund --loglevel error && sh assemble.sh && rm -rf node_modules ~/.npm
 COPY images/agent/pi /opt/hx/bin/pi
 COPY entrypoint/bridge/* images/agent/use-bytecode.ts images/agent/warm.sh ./
 RUN sh warm.sh
@@ -28,14 +30,16 @@ WORKDIR /src
 COPY images/agent/claude claude
 COPY images/agent/codex codex
 COPY images/agent/install-agent.sh ./
+COPY images/agent/trust /tmp/trust
 # The agent that the image runs by default: pi, claude or codex.
 ARG AGENT=pi
-RUN sh install-agent.sh "$AGENT"
+RUN sh /tmp/trust/with.sh sh install-agent.sh "$AGENT"
 
 FROM ${BASE_IMAGE}
 USER root
 COPY images/agent/install-tools.sh /tmp/
-RUN sh /tmp/install-tools.sh && rm /tmp/install-tools.sh
+COPY images/agent/trust /tmp/trust
+RUN sh /tmp/trust/with.sh sh /tmp/install-tools.sh && rm -r /tmp/install-tools.sh /tmp/trust
 COPY --from=pi /opt/hx /opt/hx
 COPY --from=agent /agent /opt/hx/agents
 COPY skills /opt/hx/skills

@@ -1,6 +1,7 @@
 // The pi extension. It forwards pi's hooks to the entrypoint and does what the answers say.
 import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
 import loopFinish from "./loop-finish.json" with { type: "json" };
+import { releaseBackgroundJobs } from "./background";
 import { forwardModelCalls } from "./model-calls";
 import { registerResume } from "./resume";
 import { ask } from "./rpc";
@@ -56,6 +57,7 @@ function forwardHooks(pi: ExtensionAPI): void {
 }
 
 export default function bridge(pi: ExtensionAPI): void {
+  releaseBackgroundJobs();
   registerLoopFinish(pi);
   forwardHooks(pi);
   forwardModelCalls(pi);

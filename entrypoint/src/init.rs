@@ -14,6 +14,7 @@ use tokio::time::{Instant, sleep_until};
 
 use crate::output::{self, ResultFile};
 use crate::processes::{self, OomCounter};
+use crate::setup::Outside;
 use crate::{SUPERVISE, Stop, postmortem};
 
 /// How long the supervisor may take to obey a signal. A result is promised within five seconds.
@@ -34,7 +35,7 @@ pub async fn run(mut vars: Vars) -> u8 {
     let (mut result, dir) = (ResultFile::new(&vars), output::dir(&vars));
 
     let mut fate = Fate::default();
-    let stop = match watch_supervisor(&run_id, &mut fate).await {
+    let stop = match watch_supervisor(&vars, &mut fate).await {
         Ok(code) => {
             if code == StopReason::Cancelled.exit_code() && !fate.was_cancelled_from_outside {
                 postmortem::blame_agent_for_signal(&dir);
@@ -56,12 +57,14 @@ pub async fn run(mut vars: Vars) -> u8 {
 }
 
 /// The supervisor's exit code, or why it has none.
-async fn watch_supervisor(run_id: &str, fate: &mut Fate) -> Result<u8, Stop> {
+async fn watch_supervisor(vars: &Vars, fate: &mut Fate) -> Result<u8, Stop> {
     let mut signals = processes::signals_with_origin().map_err(Stop::while_doing("listen for signals"))?;
     let mut child_changed = signal(SignalKind::child()).map_err(Stop::while_doing("listen for signals"))?;
     let oom = OomCounter::now();
+    let Outside { mut changes, warnings } = Outside::find(vars);
+    changes.0.extend(vars.string(vars::RUN_ID).map(|id| (vars::RUN_ID.into(), id)));
     let spawned =
-        std::env::current_exe().and_then(|exe| Command::new(exe).arg(SUPERVISE).env(vars::RUN_ID, run_id).spawn());
+        std::env::current_exe().and_then(|exe| Command::new(exe).arg(SUPERVISE).args(warnings).envs(changes.0).spawn());
     let supervisor = Pid::from_raw(spawned.map_err(Stop::while_doing("start the supervisor"))?.id().cast_signed());
     let mut cancelled: Option<(Stop, Instant)> = None;
 

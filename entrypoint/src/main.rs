@@ -18,7 +18,10 @@ use std::process::ExitCode;
 use hx_contract::envelope::StopReason;
 use hx_contract::vars::Vars;
 
+/// The arguments after it are warnings for the trace.
 const SUPERVISE: &str = "--supervise";
+/// Reads and drops what a background job prints, once its tool call is over.
+const DRAIN: &str = "--drain";
 
 /// Why a run ends.
 #[derive(Debug, Clone, PartialEq)]
@@ -54,12 +57,15 @@ fn main() -> ExitCode {
     let lossy = |text: std::ffi::OsString| text.to_string_lossy().into_owned();
     let vars: Vars = std::env::vars_os().map(|(name, value)| (lossy(name), lossy(value))).collect();
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().expect("a runtime starts");
-    let code = if std::env::args_os().nth(1).is_some_and(|arg| arg == SUPERVISE) {
-        // PID 1 has blocked them, and a child inherits that.
-        let _ = processes::cancelling_signals().thread_unblock();
-        runtime.block_on(supervisor::supervise(vars))
-    } else {
-        runtime.block_on(init::run(vars))
+    let mut args = std::env::args_os().skip(1).map(lossy);
+    let code = match args.next().as_deref() {
+        Some(SUPERVISE) => {
+            // PID 1 has blocked them, and a child inherits that.
+            let _ = processes::cancelling_signals().thread_unblock();
+            runtime.block_on(supervisor::supervise(vars, args.collect()))
+        }
+        Some(DRAIN) => shell::drain_stdin().is_err().into(),
+        _ => runtime.block_on(init::run(vars)),
     };
     // A checkpoint that was cut short may still occupy a blocking thread.
     runtime.shutdown_background();

@@ -6,6 +6,7 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use hx_contract::mask::Masker;
+use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe;
 use tokio::process::Command;
@@ -73,6 +74,12 @@ pub async fn run_into(mut command: Command, tail: &mut Tail) -> io::Result<i32> 
     // With nobody reading, that server's next log line would kill it.
     tokio::spawn(async move { tokio::io::copy(&mut reader, &mut tokio::io::sink()).await });
     Ok(status.code().unwrap_or_else(|| 128 + status.signal().unwrap_or_default()))
+}
+
+pub fn drain_stdin() -> io::Result<u64> {
+    // It comes from an event loop, which had it non-blocking.
+    fcntl(io::stdin(), FcntlArg::F_SETFL(OFlag::empty()))?;
+    io::copy(&mut io::stdin(), &mut io::sink())
 }
 
 pub fn end_of(text: &str, bytes: usize) -> &str {

@@ -5,7 +5,6 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use hx_contract::agent::Agent;
-use hx_contract::mask::{self, Masker};
 use hx_contract::settings::Settings;
 use hx_contract::task::{MAX_REQUIREMENT_BYTES, Task};
 use hx_contract::vars::{self, Vars};
@@ -121,19 +120,4 @@ pub(super) fn read_file(variable: &str, path: &Path, limit: u64) -> Result<Vec<u
         length if length > limit => Err(bad(format!("it is larger than {} KiB; shorten it", limit >> 10))),
         _ => Ok(bytes),
     }
-}
-
-/// Knows the secret variables, logins in the URLs that hx is given, and the `(name, value)` pairs of `more`.
-pub fn masker(vars: &Vars, mut more: Vec<(String, String)>) -> Masker {
-    if vars.switch(vars::REDACT) == Ok(Some(false)) {
-        return Masker::default();
-    }
-    let providers = Agent::ALL.into_iter().filter_map(|agent| Some(agent.provider()?.base_url_var));
-    for name in [vars::SKILLS, vars::MODEL_BASE_URL, vars::NPM_REGISTRY].into_iter().chain(providers) {
-        let urls = vars.list(name).unwrap_or_default();
-        let logins = urls.iter().filter(|url| mask::without_url_login(url) != **url);
-        let logins = logins.filter_map(|url| Some(url.split_once("://")?.1.split_once('@')?.0));
-        more.extend(logins.map(|login| (name.to_owned(), login.to_owned())));
-    }
-    Masker::new(vars, &more)
 }

@@ -4,13 +4,17 @@ mod endpoint;
 mod fork;
 mod home;
 mod inputs;
+mod outside;
 mod pi_config;
+mod secrets;
 mod skills;
 
 pub use endpoint::Endpoint;
 pub use fork::{ForkInputs, fill_workspace};
 pub use home::AgentEnvironment;
-pub use inputs::{Inputs, Start, masker};
+pub use inputs::{Inputs, Start};
+pub use outside::{Outside, write_ca_bundle};
+pub use secrets::masker;
 pub use skills::{ChosenSkills, PackageManager, SkillFolders};
 
 /// Everything that hx adds to an image.

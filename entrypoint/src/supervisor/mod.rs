@@ -76,16 +76,16 @@ impl Work {
     }
 }
 
-pub async fn supervise(vars: Vars) -> u8 {
+pub async fn supervise(vars: Vars, warnings: Vec<String>) -> u8 {
     let run_id = vars.string(vars::RUN_ID).unwrap_or_default();
-    let (code, stop) = run(&vars).await;
+    let (code, stop) = run(&vars, warnings).await;
     let reason = if code == stop.reason.exit_code() { stop.reason } else { StopReason::SystemError };
     let msg = if reason == stop.reason { &stop.msg } else { "cannot write result.json" };
     output::print_closing_line(&run_id, code, reason, msg);
     code
 }
 
-async fn run(vars: &Vars) -> (u8, Stop) {
+async fn run(vars: &Vars, warnings: Vec<String>) -> (u8, Stop) {
     // Until the handlers are in place a signal kills this process, and PID 1 writes the result.
     let awaited = await_inputs(vars).await;
     let (started, dir, masker) = (Instant::now(), output::dir(vars), setup::masker(vars, agent::stored_secrets(vars)));
@@ -100,6 +100,7 @@ async fn run(vars: &Vars) -> (u8, Stop) {
         }
     };
     trace.event(Event::Started { version: FORMAT_VERSION, run_id: result.envelope.data.run_id.clone() });
+    warnings.into_iter().for_each(|warning| trace.warn(warning));
     let mut run = Run { started, masker, result, trace, watch: ProviderWatch::default(), stopped: None };
     let stop = match awaited.and_then(|()| Ok((Cancellation::listen()?, run.prepare(vars)?))) {
         Ok((cancellation, work)) => run.work(work, cancellation).await,
@@ -121,6 +122,7 @@ async fn await_inputs(vars: &Vars) -> Result<(), Stop> {
 impl Run {
     fn prepare(&self, vars: &Vars) -> Result<Work, Stop> {
         let inputs = Inputs::read(vars, agent::of_image())?;
+        setup::write_ca_bundle(vars)?;
         let environment = AgentEnvironment::prepare(&inputs).map_err(Stop::while_doing("write to /tmp"))?;
         agent::prepare(&inputs)?;
         let progress = inputs.fork().map(|it| it.fork.progress.clone()).unwrap_or_default();

@@ -5,6 +5,7 @@
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
+use std::sync::Once;
 use std::time::{Duration, SystemTime};
 
 use hx_contract::json::strip_bom;
@@ -34,14 +35,16 @@ impl Launcher {
         if !lasts(&login, needed_sec) {
             let renewed = with_pis_lock(users, self.renew(users, &provider, needed_sec)).await;
             login = read(users)?.remove(&provider).unwrap_or(login);
-            // A login that is shorter than the time limit still serves most samples.
+            let why = renewed.err().map_or("it has run out".into(), |error| error.message);
+            let problem = format!("the {provider} login in {} cannot be renewed: {why}", users.display());
             if !lasts(&login, MARGIN_SEC) {
-                let why = renewed.err().map_or("it has run out".into(), |error| error.message);
-                return Err(Error::failure(format!(
-                    "the {provider} login in {} cannot be renewed: {why}",
-                    users.display()
-                ))
-                .hint(format!("run `pi auth check --provider {provider}`, or log in again")));
+                let hint = format!("run `pi auth check --provider {provider}`, or log in again");
+                return Err(Error::failure(problem).hint(hint));
+            }
+            // A login that is shorter than the time limit still serves most samples.
+            if !lasts(&login, needed_sec) {
+                static WARNED: Once = Once::new();
+                WARNED.call_once(|| tracing::warn!("a sample may outlast its login, since {problem}"));
             }
         }
         if let Some(refresh) = login.get_mut("refresh") {
@@ -61,7 +64,7 @@ impl Launcher {
         // Failing ends the container before it installs skills or loads the agent.
         let script =
             format!("pi auth print-bearer-token --provider {provider} --min-expiry {needed_sec}s >/dev/null; exit 1");
-        let vars = Vars::from_iter([(vars::SETUP, &*script), (vars::DRY_RUN, "on")]);
+        let vars = Vars::from_iter([(vars::SETUP, &*script), (vars::DRY_RUN, "on"), (vars::MODEL_BASE_URL, "")]);
         let result = self.probe("renew the login", vars, Some(users)).await?;
         Err(Error::failure(result.msg.unwrap_or_default()))
     }

@@ -54,6 +54,11 @@ cases! {
     the_check_sees_servers_but_cannot_be_read_or_forged: running(FORGER)
         .env("HX_CHECK", "kill -0 $(cat pid) && ! grep -qs ') [RS] ' /proc/$(cat agent)/stat && exit 9 # SECRET-CHECK") => 0, "done",
         |ran| assert_eq!((ran.shown(), check(&ran)), ("0", json!([false, 9, null])));
+    a_chatty_server_frees_its_tool_call_and_lives_to_be_checked: running("(while echo tick && echo tock >&2; do echo >> beats; sleep 0.02; done) & echo started")
+        .env("HX_CHECK", "rm beats; for _ in $(seq 600); do sleep 0.1; [ $(cat beats | wc -l) -gt 3 ] && exit; done; false") => 0, "done", |ran| {
+        assert_contains(ran.shown(), "tick");
+        assert_eq!(check(&ran), json!([true, 0, null]));
+    };
     the_check_follows_a_crash: running("touch fixed; kill -9 $PPID").env("HX_CHECK", "test -f fixed") => 10, "system_error",
         |ran| assert_eq!(check(&ran), json!([true, 0, null]));
     killing_the_supervisor_fails_the_check: running(r#"echo '{"version":1,"passed":true}' > /output/check.json; kill -9 -1"#).env("HX_CHECK", "true")

@@ -22,6 +22,11 @@ cases! {
         assert_contains(&read(ran.output.join("changes.patch")), SECRET);
         ran.traces("warning", "a secret is in leak");
     };
+    a_token_in_a_remotes_url_is_masked: running("git remote get-url origin").args(&["--user", "4242"])
+        .prepare(&format!("git init -q; git remote add origin https://gitlab-ci-token:{CORE}@example.invalid/a.git")) => 0, "done", |ran| {
+        assert_eq!(ran.shown(), "https://gitlab-ci-token:[masked:git remote]@example.invalid/a.git");
+        assert_eq!(sh(&ran.output, &format!("grep -rl {CORE} . || true")), "");
+    };
     listed_and_unlisted_variables: running("echo $PIN $SHORT_KEY $MONKEY").env("HX_SECRET_VARS", "PIN, X").env("PIN", "4711").env("SHORT_KEY", "short").env("MONKEY", "longer-than-twelve")
         => 0, "done", |ran| assert_eq!(ran.shown(), "[masked:PIN] short longer-than-twelve");
     masking_can_be_turned_off: with_secret(running("printenv DEPLOY_TOKEN")).env("HX_REDACT", "false") => 0, "done", |ran| assert_eq!(ran.shown(), SECRET);

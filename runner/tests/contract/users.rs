@@ -13,6 +13,11 @@ cases! {
     };
     podmans_guess_at_a_home_stays_out_of_the_workspace: running("touch ~/x; ls -A /workspace; echo end").args(&["--user", "4242"]) => 0, "done",
         |ran| assert_eq!(ran.shown(), "end");
+    a_mounted_login_works_for_any_uid_and_a_renewal_comes_back:
+        running("echo {} > $PI_CODING_AGENT_DIR/auth.json; until [ $(wc -c < /extra/auth.json) = 3 ]; do sleep 0.05; done").on_builtin_anthropic()
+        .prepare(r#"cd ../extra; echo '{"anthropic": {"type": "api_key", "key": "made-up-stored-key"}}' > auth.json; chmod 666 auth.json; chmod 755 ."#)
+        .env("HX_MODEL", "anthropic/sonnet").args(&["--user", "4242"]) => 0, "done",
+        |ran| assert_eq!(ran.requests[0].api_key.as_deref(), Some("made-up-stored-key"));
     the_callers_author_wins: running(COMMIT).prepare(&format!("{REPOSITORY}; git config user.name caller")) => 0, "done",
         |ran| assert_eq!(ran.shown(), "caller");
 }

@@ -1,7 +1,11 @@
 //! Machines unlike the developer's: a virtual machine's network, a missing controller, a proxy with its own authority.
 
+use std::process::Command;
+
+use hx_scripted_model::Protocol;
 use serde_json::json;
 
+use crate::support::proxy::{self, Proxy};
 use crate::support::sandbox::*;
 use crate::support::*;
 
@@ -27,4 +31,58 @@ END
     sandbox.environment("own", json!({"limits": {"cpus": "1"}}));
     sandbox.hx("agent run --prompt task --environment own", 10).complains("delegate that controller");
     sandbox.assert_clean();
+}
+
+#[test]
+fn a_proxy_and_its_authority_reach_runs_and_samples() {
+    let probe = "curl -sS -o /dev/null -w '%{http_code} ' https://other.invalid; echo $HTTPS_PROXY";
+    let sandbox = Sandbox::new(by_turn(vec![bash("true"), bash(probe), done()]));
+    let model = sandbox.model.base_url(Protocol::OpenAi);
+    let proxy = Proxy::start(&sandbox.path(""), model.split('/').nth(2).unwrap());
+    let sandbox = sandbox.var("https_proxy", &proxy.url).var("NODE_EXTRA_CA_CERTS", proxy.ca_file.display());
+
+    sandbox.record(&format!("--env HX_MODEL_BASE_URL=https://{}/v1", proxy::HOST));
+    sandbox.hx("replay last --anchor turn:1 --samples 1", 0);
+    assert_contains(
+        sandbox.model.take_requests().last().unwrap().last_text(),
+        "405 http://[masked:HTTPS_PROXY]@127.0.0.1:",
+    );
+    assert_eq!(sh(&sandbox.home, &format!("! grep -rl {} .", proxy::PASSWORD)), "");
+}
+
+/// Podman gets a network namespace of its own, whose bridge leads on to this one's loopback as a virtual machine's does.
+const VIRTUAL_MACHINE: &str = r#"PATH=$PATH:/usr/sbin:/sbin
+    ip link set lo up
+    unshare --net podman system service --time 300 "unix://$PWD/engine.sock" >/dev/null 2>&1 &
+    echo $! > engine.pid
+    until [ -S engine.sock ]; do sleep 0.05; done
+    inside() { nsenter --net=/proc/$(cat engine.pid)/ns/net "$@"; }
+    ip link add outer type veth peer name inner netns $(cat engine.pid)
+    ip address add 10.200.0.1/30 dev outer; ip link set outer up
+    inside sh -c 'ip link set lo up; ip address add 10.200.0.2/30 dev inner; ip link set inner up'
+    ip route add default via 10.200.0.2
+    inside iptables -t nat -A PREROUTING -p tcp -m addrtype --dst-type LOCAL -j DNAT --to-destination 10.200.0.1
+    echo 1 > /proc/sys/net/ipv4/conf/outer/route_localnet
+    iptables -t nat -A PREROUTING -i outer -p tcp -j DNAT --to-destination 127.0.0.1"#;
+
+#[test]
+fn doctor_and_a_local_model_work_where_the_engines_loopback_is_not_ours() {
+    const IS_INSIDE: &str = "HX_TEST_IN_NAMESPACE";
+    if std::env::var_os(IS_INSIDE).is_none() {
+        let (program, thread) = (std::env::current_exe().unwrap(), std::thread::current());
+        let mut again = Command::new("unshare");
+        again.arg("--net").arg(program).args(["--exact", thread.name().unwrap()]).env(IS_INSIDE, "1");
+        return assert_contains(&succeed(&mut again), "1 passed");
+    }
+    let dir = tempfile::tempdir().unwrap();
+    sh(dir.path(), VIRTUAL_MACHINE);
+    let sandbox = Sandbox::new(by_turn(vec![done()]))
+        .var("CONTAINER_HOST", format!("unix://{}/engine.sock", dir.path().display()));
+
+    let found = sandbox.json("doctor --network bridge", 0);
+    let names = Vec::from_iter(found["checks"].as_array().unwrap().iter().map(|check| check["name"].as_str().unwrap()));
+    assert!(names.ends_with(&["container", "route", "loop"]), "{found}");
+    sandbox.record("--network bridge");
+    sandbox.assert_clean();
+    sh(dir.path(), "kill $(cat engine.pid)");
 }

@@ -4,6 +4,7 @@
 mod support;
 
 mod flags;
+mod logins;
 mod machines;
 mod state;
 mod untrusted;

@@ -4,6 +4,7 @@ use std::fs;
 use std::io;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use hx_contract::json::strip_bom;
 use hx_contract::vars::{self, Vars};
@@ -14,6 +15,7 @@ use super::small_window;
 use crate::Stop;
 use crate::setup::{Endpoint, Inputs, SCRATCH};
 
+const WRITE_BACK_INTERVAL: Duration = Duration::from_millis(50);
 const DEFAULT_API: &str = "openai-completions";
 
 pub(super) fn agent_dir() -> PathBuf {
@@ -65,6 +67,8 @@ pub fn write_config(inputs: &Inputs) -> Result<(), Stop> {
             if ours.exists() {
             } else if theirs.is_file() && access(&theirs, AccessFlags::W_OK).is_err() {
                 fs::write(ours, fs::read(theirs)?)?;
+            } else if entry.file_name() == "auth.json" && !can_be_locked(&theirs) {
+                copy_and_write_back(theirs, ours)?;
             } else {
                 // Through a link, a refreshed token reaches the caller's `auth.json`.
                 symlink(theirs, ours)?;
@@ -73,6 +77,28 @@ pub fn write_config(inputs: &Inputs) -> Result<(), Stop> {
         io::Result::Ok(())
     };
     write().map_err(Stop::while_doing("write pi's config"))
+}
+
+/// pi makes a lock beside the file even to read it, and the folder that an engine makes for a mounted file is root's.
+fn can_be_locked(file: &Path) -> bool {
+    fs::canonicalize(file).is_ok_and(|file| file.parent().is_some_and(|dir| access(dir, AccessFlags::W_OK).is_ok()))
+}
+
+/// A renewed token must reach the caller at once, since the old one may be good no longer.
+fn copy_and_write_back(theirs: PathBuf, ours: PathBuf) -> io::Result<()> {
+    let mut known = fs::read(&theirs)?;
+    fs::write(&ours, &known)?;
+    std::thread::spawn(move || {
+        loop {
+            std::thread::sleep(WRITE_BACK_INTERVAL);
+            let now = fs::read(&ours).unwrap_or_default();
+            // pi may be in the middle of writing it.
+            if now != known && serde_json::from_slice::<Value>(&now).is_ok() && fs::write(&theirs, &now).is_ok() {
+                known = now;
+            }
+        }
+    });
+    Ok(())
 }
 
 /// The run's `models.json`, unless the caller's will do as it is. What a small window needs goes into `settings`.
