@@ -7,6 +7,7 @@ mod files;
 mod foreign;
 mod plain;
 mod providers;
+mod relayed;
 mod requests;
 mod sampling;
 mod secrets;

@@ -1,0 +1,145 @@
+//! Runs of Claude Code and Codex fork as exactly as pi's, on the agents' own default models.
+
+use hx_contract::agent::Agent;
+use hx_scripted_model::{Reply, Request, Role};
+use serde_json::{Value, json};
+
+use crate::support::sandbox::*;
+use crate::support::scripts::*;
+use crate::support::*;
+
+const SUMMARY: &str = "A summary of the work so far.";
+const FINDING: &str = "What the subagent found.";
+const FIRST_RULE: &str = "The first rule.";
+/// A day apart at any hour.
+const TIME_ZONES: [&str; 2] = ["--env TZ=Etc/GMT+12", "--env TZ=Etc/GMT-14"];
+
+fn header<'a>(request: &'a Request, name: &str) -> &'a str {
+    request.headers.get(name).map_or("", |value| value.to_str().unwrap())
+}
+
+fn is_subagents(request: &Request) -> bool {
+    ["x-claude-code-agent-id", "x-openai-subagent"].iter().any(|name| request.headers.contains_key(*name))
+}
+
+fn is_compaction(request: &Request) -> bool {
+    header(request, "x-claude-code-request-class") == "compaction"
+        || header(request, "x-codex-turn-metadata").contains(r#""request_kind":"compaction""#)
+}
+
+fn delegate(request: &Request, reply: Reply) -> Reply {
+    if request.tools.iter().any(|tool| tool == "Agent") {
+        return reply.call("Agent", json!({"description": "look", "prompt": "Look around."}));
+    }
+    let spawned = reply.call("collaboration.spawn_agent", json!({"task_name": "look", "message": "Look around."}));
+    spawned.call("collaboration.wait_agent", json!({}))
+}
+
+/// Parallel calls with thinking and an edit of the instructions, a subagent, an early stop, a failed verification,
+/// and a compaction.
+fn story(request: &Request) -> Reply {
+    let last_response = request.history.iter().rfind(|message| matches!(message.role, Role::Assistant { .. }));
+    match last_response.and_then(|message| message.text.chars().next()) {
+        _ if is_subagents(request) => Reply::text(FINDING),
+        _ if is_compaction(request) => Reply::text(&format!("<summary>{SUMMARY}</summary>")),
+        _ if request.mentions(SUMMARY) => Reply::text("6").finish("done", "All done."),
+        None => Reply::text("1")
+            .thinking("Two at once.")
+            .read("notes")
+            .bash("echo Other rules. | tee CLAUDE.md > AGENTS.md"),
+        Some('1') => delegate(request, Reply::text("2")),
+        Some('2') => Reply::text("3 I stop here, with “quotes” and a \u{2028} separator."),
+        Some('3') => Reply::text("4").finish("done", "Not really."),
+        _ => Reply::text("5").bash("touch fixed").using_input_tokens(990_000),
+    }
+}
+
+fn record(agent: Agent, script: fn(&Request) -> Reply, flags: &str) -> (Sandbox, Vec<Request>) {
+    let sandbox = Sandbox::new(serve(script));
+    sandbox.use_agent(agent);
+    sandbox.sh(&format!("git init -q; echo some notes > notes; echo {FIRST_RULE} | tee CLAUDE.md > AGENTS.md"));
+    sandbox.hx(&format!("agent run --prompt 'do the task' {flags} {}", TIME_ZONES[0]), 0);
+    let recorded = main_requests(&sandbox);
+    (sandbox, recorded)
+}
+
+fn main_requests(sandbox: &Sandbox) -> Vec<Request> {
+    let mut requests = sandbox.model.take_requests();
+    requests.retain(|request| !is_subagents(request) && !is_compaction(request));
+    requests
+}
+
+/// The body without what names the installation and the turn, which no model sees.
+fn body(request: &Request) -> Value {
+    let mut body = request.body.clone();
+    body.as_object_mut().unwrap().retain(|key, _| !key.ends_with("metadata"));
+    body
+}
+
+fn with_note(request: &Request) -> Value {
+    let mut body = body(request);
+    if let Some(items) = body.get_mut("input").and_then(Value::as_array_mut) {
+        items.push(json!({"type": "message", "role": "user", "content": [{"type": "input_text", "text": GUIDANCE}]}));
+        return body;
+    }
+    let last = body["messages"].as_array_mut().unwrap().iter_mut().rfind(|message| message["role"] == "user").unwrap();
+    if last["content"].is_string() {
+        last["content"] = json!([{"type": "text", "text": last["content"]}]);
+    }
+    last["content"].as_array_mut().unwrap().push(json!({"type": "text", "text": GUIDANCE}));
+    body
+}
+
+#[track_caller]
+fn assert_same(sent: &Value, expected: &Value, what: &str) {
+    let [sent, expected] = [sent, expected].map(|body| format!("{body:#}"));
+    let difference = similar::TextDiff::from_lines(&expected, &sent).unified_diff().to_string();
+    assert!(difference.is_empty(), "{what}:\n{difference}");
+}
+
+fn every_turn_is_exact(agent: Agent) {
+    let (sandbox, recorded) = record(agent, story, "--verify 'ls fixed'");
+    assert_eq!(
+        Vec::from_iter(recorded.iter().map(|it| it.mentions(SUMMARY))),
+        [false, false, false, false, false, true]
+    );
+    assert!(recorded[2].raw.contains(FINDING) && recorded[1].thinking == ["Two at once."]);
+    assert_contains(recorded[3].last_text(), "stopped without finishing");
+    assert_contains(recorded[4].last_text(), "verification command exited");
+
+    for (turn, recorded) in recorded.iter().enumerate() {
+        let flags = format!("--anchor turn:{turn} --message '{GUIDANCE}' --samples 1 --turns 1 {}", TIME_ZONES[1]);
+        let replay = sandbox.json(&format!("replay last {flags}"), 0);
+        let mut requests = main_requests(&sandbox);
+        requests.sort_by_key(|request| request.mentions(GUIDANCE));
+        assert_eq!(requests.len(), 2, "turn {turn}");
+        assert_same(&body(&requests[0]), &body(recorded), &format!("the control at turn {turn}"));
+        assert_same(&body(&requests[1]), &with_note(recorded), &format!("the patched arm at turn {turn}"));
+        assert_eq!(replay["fidelity"]["exact"], true, "turn {turn}: {:#}", replay["fidelity"]);
+    }
+
+    // A sample keeps its start through all its turns, and still compacts.
+    let replay = sandbox.json(&format!("replay last {PATCH} --samples 1 {}", TIME_ZONES[1]), 0);
+    assert_eq!(replay["arms"]["patched"]["samples"][0]["stopReason"], "done");
+    let requests = main_requests(&sandbox);
+    let (compacted, whole): (Vec<_>, Vec<_>) = requests.iter().partition(|request| request.mentions(SUMMARY));
+    let patched = Vec::from_iter(whole.into_iter().filter(|request| request.mentions(GUIDANCE)));
+    assert_eq!((compacted.len(), patched.len()), (2, 4));
+    assert!(
+        patched
+            .iter()
+            .all(|it| it.history.starts_with(&patched[0].history) && it.system.starts_with(&recorded[1].system))
+    );
+    assert!(patched.iter().all(|request| request.raw.matches("cache_control").count() <= 4));
+    assert!(requests.iter().all(|it| !it.raw.contains("hx-resume") && !it.raw.contains("No response requested")));
+}
+
+#[test]
+fn every_turn_of_claude_code_is_exact() {
+    every_turn_is_exact(Agent::Claude);
+}
+
+#[test]
+fn every_turn_of_codex_is_exact() {
+    every_turn_is_exact(Agent::Codex);
+}
