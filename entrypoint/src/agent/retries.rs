@@ -40,7 +40,12 @@ impl Retries {
         }
         let wait = asked.max(backoff).mul_f64(1.0 + JITTER * fastrand::f64());
         self.not_before = Some(now + wait);
-        Ok(retry_event(&self.failure, wait))
+        let wait_sec = wait.as_millis() as f64 / 1000.0;
+        Ok(Event::ProviderRetry {
+            throttled: self.failure.is_throttling(),
+            wait_sec,
+            detail: self.failure.message.clone(),
+        })
     }
 
     pub fn wait_left(&mut self, now: Instant) -> Duration {
@@ -87,9 +92,4 @@ impl Retries {
     fn hint(&self, for_an_endpoint: String) -> String {
         if self.is_endpoint { format!(" ({for_an_endpoint})") } else { String::new() }
     }
-}
-
-pub fn retry_event(failure: &Failure, wait: Duration) -> Event {
-    let wait_sec = wait.as_millis() as f64 / 1000.0;
-    Event::ProviderRetry { throttled: failure.is_throttling(), wait_sec, detail: failure.message.clone() }
 }

@@ -21,11 +21,11 @@ fn gemini_quota(period: &str) -> Reply {
 }
 
 #[track_caller]
-fn assert_waited_for_a_rate_limit(ran: &Ran, seconds: f64) {
+fn assert_waited_for_a_rate_limit(ran: &Ran, refused: usize, seconds: f64) {
     let retry = &ran.events("provider_retry")[0];
     let wait_sec = retry["waitSec"].as_f64().unwrap();
     assert!((seconds..=seconds * 1.25).contains(&wait_sec) && retry["throttled"] == true, "{retry}");
-    assert!((ran.requests[1].arrived - ran.requests[0].arrived).as_secs_f64() >= seconds);
+    assert!((ran.requests[refused + 1].arrived - ran.requests[refused].arrived).as_secs_f64() >= seconds);
 }
 
 #[track_caller]
@@ -36,7 +36,7 @@ fn assert_ended_by(ran: &Ran, who: impl Into<Value>) {
 cases! {
     retry_after_is_honoured_and_spending_is_traced: in_order([Reply::error(429, "slow down").retry_after(2), bash("true").using_cache(700, 300), done()])
         .on(Protocol::Anthropic).env("HX_MODEL_PRICE", "0, 10, 1000, 2000") => 0, "done", |ran| {
-        assert_waited_for_a_rate_limit(&ran, 2.0);
+        assert_waited_for_a_rate_limit(&ran, 0, 2.0);
         assert_eq!(ran.events("responding"), [json!({"msg": "responding", "turn": 0})]);
         let spent = ran.events("spent");
         assert!((spent[0]["costUsd"].as_f64().unwrap() - (0.7 + 0.6 + 0.0001)).abs() < 1e-9, "{}", spent[0]);
@@ -49,8 +49,15 @@ cases! {
     };
     geminis_limit_is_waited_out_for_a_minute_and_not_for_a_day: in_order([gemini_quota("Minute"), gemini_quota("Day")]).on(Protocol::Gemini)
         => 11, "provider_error", |ran| {
-        assert_waited_for_a_rate_limit(&ran, 2.0);
+        assert_waited_for_a_rate_limit(&ran, 0, 2.0);
         assert_eq!(ran.requests.len(), 2);
+    };
+    a_call_for_a_summary_is_waited_out_too: in_order([
+        Reply::text(&"long ".repeat(20_000)).bash("true").using_input_tokens(120_000), gemini_quota("Minute"), Reply::text("So far."), done(),
+    ]).on(Protocol::Gemini) => 0, "done", |ran| {
+        assert_waited_for_a_rate_limit(&ran, 1, 2.0);
+        assert!(ran.requests[1].tools.is_empty() && ran.requests[3].mentions("So far."));
+        assert_eq!(ran.events("spent").len(), 3);
     };
     a_stalled_provider_is_named: replying([bash("true"), done().after(FOR_EVER)]).env("HX_TIMEOUT_SEC", "15") => 3, "timeout", |ran| {
         ran.says("waiting for a model provider");

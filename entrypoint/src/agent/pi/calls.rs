@@ -14,7 +14,7 @@ use crate::Stop;
 use crate::agent::caveats::{Caveats, is_drop};
 use crate::agent::failure::{Cause, Failure};
 use crate::agent::request::Request;
-use crate::agent::retries::{Retries, retry_event};
+use crate::agent::retries::Retries;
 use crate::agent::{Context, Spending};
 use crate::output::Trace;
 use crate::setup::{ForkInputs, Inputs};
@@ -35,6 +35,8 @@ pub struct ModelCalls {
     /// The size of the latest request, once there has been one.
     request_bytes: Option<usize>,
     alternates_roles: bool,
+    /// The bridge has reported why the latest call for a summary failed. It sees only failures with a status.
+    knows_summarys_failure: bool,
 }
 
 impl ModelCalls {
@@ -49,6 +51,7 @@ impl ModelCalls {
             history_hash: None,
             request_bytes: None,
             alternates_roles: false,
+            knows_summarys_failure: false,
         }
     }
 
@@ -101,6 +104,7 @@ impl ModelCalls {
             Cause::RolesMustAlternate | Cause::Other => message.clone(),
         };
         self.retries.note(failure);
+        self.knows_summarys_failure = true;
         json!({"errorMessage": reworded, "alternateRoles": self.alternates_roles})
     }
 
@@ -118,11 +122,16 @@ impl ModelCalls {
                 return Ok(self.end_message(&event.object("message").unwrap_or_default(), cx));
             }
             "auto_retry_start" => cx.trace.event(self.retries.schedule(backoff(), now)?),
-            "compaction_start" | "summarization_retry_attempt_start" => cx.watch.requested(now),
+            "compaction_start" | "summarization_retry_attempt_start" => {
+                self.knows_summarys_failure = false;
+                cx.watch.requested(now);
+            }
             "summarization_retry_scheduled" => {
                 cx.watch.failed();
-                cx.trace
-                    .event(retry_event(&Failure::worded(event.string("errorMessage").unwrap_or_default()), backoff()));
+                if !self.knows_summarys_failure {
+                    self.retries.note(Failure::worded(event.string("errorMessage").unwrap_or_default()));
+                }
+                cx.trace.event(self.retries.schedule(backoff(), now)?);
             }
             "compaction_end" => {
                 cx.watch.answered(now);
