@@ -86,3 +86,20 @@ fn doctor_and_a_local_model_work_where_the_engines_loopback_is_not_ours() {
     sandbox.assert_clean();
     sh(dir.path(), "kill $(cat engine.pid)");
 }
+
+#[test]
+fn a_proxy_and_its_authority_reach_a_build() {
+    let sandbox = Sandbox::new(by_turn(vec![done()]));
+    let proxy = Proxy::start(&sandbox.path(""), &serve_http(async || "a crate from the registry\n"));
+    let sandbox = sandbox.var("HTTPS_PROXY", &proxy.url).var("SSL_CERT_FILE", proxy.ca_file.display());
+    // In place of Rust, an image whose cargo makes one download and then ends the build.
+    let (base, tag) = (image(), format!("localhost/hx-test-{}", uuid::Uuid::new_v4()));
+    sandbox.sh(&format!(
+        r"printf '#!/bin/sh\ncurl -sS https://other.invalid; exit 1\n' > cargo; chmod +x cargo
+        printf 'FROM {base}\nLABEL hx.test={tag}\nCOPY cargo /usr/local/bin/\n' | podman build -q --layers=false -t {tag} -f - ."
+    ));
+    let bases = format!("--base {base} --build-arg NODE_IMAGE={base} --build-arg RUST_IMAGE={tag}");
+    let printed = sandbox.hx(&format!("image build --backend podman --network host {bases} --tag {tag}-built"), 10);
+    sandbox.sh(&format!("podman rmi --ignore $(podman images -aq --filter label=hx.test={tag})"));
+    printed.complains("a crate from the registry");
+}
