@@ -12,7 +12,7 @@ use crate::support::scripts::{GUIDANCE, PATCH, follow_guidance};
 use crate::support::*;
 
 /// A small repository in `app`, and the two ways to work on it without the `hx` command.
-struct Bench(Sandbox);
+pub struct Bench(pub Sandbox);
 
 impl Bench {
     fn new(model: hx_scripted_model::Server) -> Self {
@@ -30,15 +30,15 @@ impl Bench {
     }
 
     /// Each turn runs a command, until the last. Bare pi has no `loop_finish`, and stops on a plain answer.
-    fn with_turns(turns: usize) -> Self {
+    pub fn with_turns(turns: usize) -> Self {
         Self::new(serve(move |request| match request.turn() + 1 {
             turn if turn < turns => bash(&format!("echo {turn} > counter; cat server.sh")),
-            _ if request.raw.contains(r#""name":"loop_finish""#) => done(),
+            _ if request.raw.contains("End the run. Use status done") => done(),
             _ => hx_scripted_model::Reply::text("All done."),
         }))
     }
 
-    fn podman(&self, flags: &str) -> f64 {
+    pub fn podman(&self, flags: &str) -> f64 {
         let root = self.0.path("").display().to_string();
         seconds(|| engine(&format!("run --rm --network host -v {root}/app:/workspace -v {root}/out:/output {flags}")))
     }
@@ -55,7 +55,7 @@ impl Bench {
         self.podman(&format!("{config} --entrypoint pi {} {args}", image()))
     }
 
-    fn to_last_request(&self, start: impl FnOnce() -> f64) -> f64 {
+    pub fn to_last_request(&self, start: impl FnOnce() -> f64) -> f64 {
         let started = Instant::now();
         start();
         (self.0.model.take_requests().last().unwrap().arrived - started).as_secs_f64()

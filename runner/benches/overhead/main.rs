@@ -4,14 +4,16 @@
 #[path = "../../tests/support/mod.rs"]
 mod support;
 
+mod agents;
 mod checkpoints;
 mod containers;
 mod measure;
 mod power;
 mod stored;
 
-const GROUPS: [(&str, fn()); 11] = [
+const GROUPS: [(&str, fn()); 12] = [
     ("start", containers::start),
+    ("agents", agents::start),
     ("turns", containers::turns),
     ("checkpoints", checkpoints::rows),
     ("run", containers::agent_run),
