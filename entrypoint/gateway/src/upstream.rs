@@ -73,6 +73,8 @@ impl Upstream {
 
         #[allow(deprecated, reason = "hx itself is built on ring, and one provider is enough to build")]
         let _ = rustls::crypto::ring::default_provider().install_default();
+        #[cfg(all(target_env = "gnu", target_feature = "crt-static"))]
+        use_built_in_resolvers();
         // A redirect would carry the key to wherever it points.
         let mut client = Client::builder().redirect(redirect::Policy::none());
         client = client.connect_timeout(CONNECT_TIMEOUT).read_timeout(silence);
@@ -120,6 +122,19 @@ impl Upstream {
         *response.headers_mut() = headers;
         Ok(response)
     }
+}
+
+/// A static glibc would load the image's own resolver modules, which are made for another version of it.
+#[cfg(all(target_env = "gnu", target_feature = "crt-static"))]
+#[allow(unsafe_code, reason = "no crate wraps this call")]
+fn use_built_in_resolvers() {
+    use std::ffi::{c_char, c_int};
+    unsafe extern "C" {
+        fn __nss_configure_lookup(database: *const c_char, services: *const c_char) -> c_int;
+    }
+    static CONFIGURED: std::sync::Once = std::sync::Once::new();
+    // SAFETY: both strings are constant and end in NUL. A failure leaves the image's choice in force.
+    CONFIGURED.call_once(|| _ = unsafe { __nss_configure_lookup(c"hosts".as_ptr(), c"files dns".as_ptr()) });
 }
 
 fn is_loopback(url: &Url) -> bool {

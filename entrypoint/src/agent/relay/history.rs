@@ -24,6 +24,9 @@ use crate::{Stop, output};
 /// These name the session or the installation, and no model sees them.
 const BOOKKEEPING: [&str; 3] = ["metadata", "client_metadata", "prompt_cache_key"];
 
+/// Ids, signatures and images. A short secret, such as a PIN, can turn up in these by chance.
+const OPAQUE: [&str; 7] = ["id", "call_id", "tool_use_id", "signature", "encrypted_content", "data", "image_url"];
+
 /// A request's body, with its conversation apart.
 pub struct Payload {
     fields: Map<String, Value>,
@@ -46,7 +49,7 @@ impl Payload {
 
     /// The model's own words stay as they are, since a provider checks their signatures.
     pub fn mask(&mut self, wire: &dyn Wire, masker: &Masker) {
-        self.items.iter_mut().filter(|item| !wire.is_models(item)).for_each(|item| masker.json(item));
+        self.items.iter_mut().filter(|item| !wire.is_models(item)).for_each(|item| mask_words(item, masker));
     }
 
     pub fn into_bytes(mut self) -> Vec<u8> {
@@ -63,6 +66,19 @@ impl Payload {
         }
         fields.insert(self.key.into(), items.iter().map(without_id).collect());
         Request::new(fields).hash()
+    }
+}
+
+fn mask_words(value: &mut Value, masker: &Masker) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(|item| mask_words(item, masker)),
+        Value::Object(fields) => {
+            for (key, field) in fields.iter_mut().filter(|(key, _)| !OPAQUE.contains(&key.as_str())) {
+                // A tool's input may have any keys.
+                if key == "input" { masker.json(field) } else { mask_words(field, masker) }
+            }
+        }
+        text => masker.json(text),
     }
 }
 
@@ -183,9 +199,31 @@ impl History {
 
     fn record(&mut self, payload: &Payload, cx: &Context) -> io::Result<()> {
         let mut sent = Sent { turn: cx.turn, model: payload.model(), items: payload.items.clone() };
-        sent.items.iter_mut().for_each(|item| cx.masker.json(item));
+        sent.items.iter_mut().for_each(|item| mask_words(item, cx.masker));
         self.log.write_all(sent.line_after(&self.logged).as_bytes())?;
         self.logged = sent;
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use hx_contract::vars::{self, Vars};
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_short_secret_is_masked_in_words_and_left_in_ids() {
+        let masker = Masker::new(&Vars::from_iter([("PIN", "4711"), (vars::SECRET_VARS, "PIN")]), &[]);
+        let blocks = |pin: &str| {
+            json!([
+                {"id": "toolu_4711", "input": {"id": pin}},
+                {"tool_use_id": "toolu_4711", "content": [{"text": pin}, {"source": {"data": "AA4711AA"}}]},
+            ])
+        };
+        let mut masked = blocks("4711");
+        mask_words(&mut masked, &masker);
+        assert_eq!(masked, blocks("[masked:PIN]"));
     }
 }
