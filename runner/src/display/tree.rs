@@ -3,7 +3,7 @@
 use anstyle::Style;
 
 use super::{BOLD, CYAN, DIM, GREEN, Out, RED, YELLOW, paint, text};
-use crate::transcript::{Call, Lane, Response, Step, StepKind, Transcript};
+use crate::transcript::{Action, Call, Lane, Response, Step, StepKind, Transcript};
 
 const TEXT_LINES: usize = 6;
 const THINKING_LINES: usize = 3;
@@ -72,15 +72,12 @@ fn show_step(out: &mut Out, step: &Step) {
         if step.lane == Lane::Main { String::new() } else { paint(YELLOW, format!("[{}] ", lane_name(step.lane))) };
     let trunk = format!("{margin}{} ", paint(DIM, "│"));
     match &step.kind {
-        StepKind::User { content, hidden } => {
-            let (label, style, lines) =
-                if *hidden { ("hidden: ", DIM, 1) } else { ("user: ", Style::new(), TEXT_LINES) };
-            out.wrapped(
-                [&format!("{trunk}{mark}{}", paint(BOLD, label)), &trunk],
-                style,
-                text::prompt(&content.text()),
-                lines,
-            );
+        StepKind::User { content, hidden: true } => {
+            out.fitted(&format!("{trunk}{mark}{}", paint(BOLD, "hidden: ")), DIM, &content.text());
+        }
+        StepKind::User { content, hidden: false } => {
+            let lead = format!("{trunk}{mark}{}", paint(BOLD, "user: "));
+            out.wrapped([&lead, &trunk], Style::new(), text::prompt(&content.text()), TEXT_LINES);
         }
         StepKind::Compaction { summary, .. } => {
             out.wrapped([&format!("{trunk}{mark}{}", paint(YELLOW, "[compaction] ")), &trunk], DIM, &summary.text(), 2);
@@ -100,11 +97,7 @@ fn show_response(out: &mut Out, response: &Response, margin: &str, trunk: &str) 
     for (index, call) in response.calls.iter().enumerate() {
         let is_last = index + 1 == response.calls.len();
         let branch = paint(DIM, if is_last { "└─" } else { "├─" });
-        out.fitted(
-            &format!("{margin}{branch} {} ", outcome_mark(call)),
-            Style::new(),
-            &text::call(&call.name, &call.input.value()),
-        );
+        out.fitted(&format!("{margin}{branch} {} ", outcome_mark(call)), Style::new(), &title(call));
         if let Some(result) = call.result.as_ref().filter(|result| result.is_error) {
             out.fitted(
                 &format!("{margin}{}    ", paint(DIM, if is_last { " " } else { "│" })),
@@ -112,6 +105,21 @@ fn show_response(out: &mut Out, response: &Response, margin: &str, trunk: &str) 
                 &result.content.text(),
             );
         }
+    }
+}
+
+/// A call that is one text, such as a script or a patch, is shown by the commands and files in it.
+fn title(call: &Call) -> String {
+    let arguments = call.arguments();
+    let subject = |action| match action {
+        Action::Run { script: subject, .. } | Action::Edit(subject) | Action::Remove(subject) => Some(subject),
+        _ => None,
+    };
+    let subjects =
+        arguments["input"].is_string().then(|| Vec::from_iter(call.actions().into_iter().filter_map(subject)));
+    match subjects.filter(|subjects| !subjects.is_empty()) {
+        Some(subjects) => format!("{} {}", call.name, subjects.join(" · ")),
+        None => text::call(&call.name, &call.input.value()),
     }
 }
 

@@ -70,6 +70,8 @@ impl Blob {
             Value::String(text) => text,
             Value::Null => String::new(),
             Value::Array(items) => super::join(items.iter().map(|item| match item["content"].as_array() {
+                // Those in a summary are the agent's own prompt, said again.
+                Some(_) if item["role"] == "developer" => String::new(),
                 Some(blocks) if item["type"] == "message" => fields(blocks, "text"),
                 _ => item["text"].as_str().unwrap_or_default().to_owned(),
             })),

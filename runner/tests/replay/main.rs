@@ -5,6 +5,7 @@ mod support;
 
 mod files;
 mod foreign;
+mod laptop;
 mod plain;
 mod providers;
 mod relayed;

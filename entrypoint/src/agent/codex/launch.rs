@@ -96,6 +96,20 @@ fn write_rollout(launch: &Launch, cut: &[u8], tool: Value) -> io::Result<(Uuid, 
 
     let path = sessions(launch).join(format!("rollout-2000-01-01T00-00-00-{id}.jsonl"));
     fs::create_dir_all(sessions(launch))?;
-    fs::write(&path, [first.to_string().as_bytes(), rest].concat())?;
+    fs::write(&path, [first.to_string().into_bytes(), with_our_provider(rest)].concat())?;
     Ok((id, path))
+}
+
+/// Newer versions name the provider again whenever they note the thread's settings.
+fn with_our_provider(lines: &[u8]) -> Vec<u8> {
+    let changed = |line: &[u8]| {
+        let text = str::from_utf8(line).ok().filter(|text| text.contains("model_provider_id"))?;
+        let mut record: Value = serde_json::from_str(text).ok()?;
+        *record.pointer_mut("/payload/thread_settings/model_provider_id")? = PROVIDER.into();
+        Some(format!("{record}\n").into_bytes())
+    };
+    lines
+        .split_inclusive(|byte| *byte == b'\n')
+        .flat_map(|line| changed(line).unwrap_or_else(|| line.to_vec()))
+        .collect()
 }

@@ -24,6 +24,8 @@ const MAX_COMMAND_CHARS: usize = 100;
 /// A step of the main line or of a subagent, with what its calls may have done beyond their recorded edits.
 struct Moment<'a> {
     step: &'a Step,
+    /// For a subagent, the turn that it ran in.
+    turn: u64,
     doubts: Vec<String>,
     may_move_head: bool,
 }
@@ -77,7 +79,7 @@ impl<'a> Rebuilder<'a> {
         }
         let mut moves = head.moves.iter().peekable();
         for (index, moment) in moments[..anchor].iter().enumerate() {
-            moment.calls().iter().for_each(|call| self.apply(call, moment.step.turn, &mut tree));
+            moment.calls().iter().for_each(|call| self.apply(call, moment.turn, &mut tree));
             while let Some((_, moved)) = moves.next_if(|(after, _)| *after == index) {
                 tree.move_head(&moved.commit);
                 branch = moved.branch.clone().or(branch);
@@ -150,7 +152,7 @@ impl<'a> Rebuilder<'a> {
             }
         }
         let doubts = unseen.iter().map(|what| format!("Turn {turn} {what}, which may have changed files.")).collect();
-        Moment { step, doubts, may_move_head }
+        Moment { step, turn, doubts, may_move_head }
     }
 
     /// The path from the repository's top, if it is in the working tree.
@@ -189,7 +191,7 @@ impl<'a> Rebuilder<'a> {
             for (path, fact) in moment.calls().iter().flat_map(|call| self.facts(call)) {
                 match fact {
                     _ if changed.contains(&path) => {}
-                    Fact::Held(_) | Fact::HeldLines(..) => tree.apply(&path, &fact, moment.step.turn),
+                    Fact::Held(_) | Fact::HeldLines(..) => tree.apply(&path, &fact, moment.turn),
                     // The file under its new name would pass for one that was there before.
                     Fact::MovedTo(_) => return,
                     _ => _ = changed.insert(path),

@@ -126,6 +126,18 @@ fn what_the_session_saw_mends_the_files_or_casts_doubt() {
 }
 
 #[test]
+fn a_subagents_edits_count_and_those_that_were_never_read_are_doubts() {
+    let mut scene = Scene::new("echo one >a");
+    scene.start("(clean)");
+    scene.turn("Agent", json!({}), Value::Null);
+    assert_eq!(scene.at(1), ("a=one".into(), vec!["Turn 1 used Agent, which may have changed files.".into()]));
+    scene.edit("a", "one", "two");
+    scene.records[4..].iter_mut().for_each(|record| record["isSidechain"] = true.into());
+    scene.edit("a", "two", "three");
+    assert_eq!([0, 1, 2].map(|turn| scene.at(turn)), ["a=one", "a=two", "a=three"].map(|files| (files.into(), vec![])));
+}
+
+#[test]
 fn a_session_cannot_write_outside_the_copy() {
     let outside = tempfile::tempdir().unwrap();
     let mut scene = Scene::new(&format!("echo a >a; ln -s {} link", outside.path().display()));
