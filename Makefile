@@ -6,7 +6,7 @@ AGENT := pi
 TARGET := $(abspath $(or $(CARGO_TARGET_DIR),target))
 ARCHIVE := hx-$(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)-$(shell uname -m)-$(shell uname -s | tr A-Z a-z)
 PODMAN := images/engines/with-podman.sh
-CARGO_TEST := cargo test --quiet --locked --workspace
+CARGO_TEST := .ci/with-tools.sh cargo test --quiet --locked --workspace
 # Tests spend much of their time waiting for a container.
 export RUST_TEST_THREADS ?= 4
 export HX_TEST_BIN := $(TARGET)/debug/hx
@@ -74,7 +74,7 @@ lint: tools
 
 test-quick: tools build-tests
 	$(if $(HX_TEST_TRANSCRIPTS),,@echo "==> HX_TEST_TRANSCRIPTS is not set, so the tests on public transcripts are left out")
-	$(CARGO_TEST) --lib --bins --test round_trip --test cli -- $(WITH_TRANSCRIPTS)
+	$(CARGO_TEST) --lib --bins --test checkpoints --test cli -- $(WITH_TRANSCRIPTS)
 	.ci/with-tools.sh node --test --test-reporter dot skills/tests/*.test.mjs runner/tests/browser/*.test.mjs
 
 test-podman: ready

@@ -24,3 +24,7 @@ mod transcript;
 mod workspace;
 
 pub use cli::main;
+
+impl hx_contract::Versioned for replay::Plan {
+    const VERSION: u32 = hx_contract::FORMAT_VERSION;
+}

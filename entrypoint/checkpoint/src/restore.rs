@@ -1,111 +1,125 @@
-//! Fills an empty folder from checkpoints. They come from an agent's output folder, so this runs inside the
-//! sample's container and never on the host.
+//! Fills an empty folder from a snapshot. Its paths are an agent's word, so each must lie in a folder that was just
+//! made, and nothing that exists is ever opened.
 
-use std::collections::BTreeMap;
-use std::ffi::OsStr;
 use std::fs::{self, File, Permissions};
-use std::io::{self, Write};
-use std::os::unix::ffi::OsStrExt;
+use std::io;
 use std::os::unix::fs::{PermissionsExt, symlink};
-use std::path::{Path, PathBuf};
-use std::process::Stdio;
+use std::path::Path;
+use std::thread::{ScopedJoinHandle, available_parallelism, scope};
 use std::time::{Duration, UNIX_EPOCH};
 
-use crate::git::Git;
-use crate::index::{self, Index};
-use crate::layer::{self, Entry, Kind};
-use crate::repository::{RepositoryState, STATE_FILES};
+use crate::archive::Archive;
+use crate::content::Reader;
+use crate::damaged;
+use crate::snapshot::{Entry, RelativePath, Snapshot, as_path};
 
-/// Restores the last checkpoint of `index`, whose files are in `dir`.
-pub fn restore(dir: &Path, index: &Index, workspace: &Path) -> io::Result<()> {
-    let state = index.0.iter().rev().find_map(|checkpoint| checkpoint.repository.as_ref());
-    let state = state.filter(|_| index.last().is_repository);
-    std::thread::scope(|scope| {
-        let repository = state.map(|state| scope.spawn(move || restore_repository(dir, index, state, workspace)));
-        restore_files(dir, index, workspace)?;
-        repository.map_or(Ok(()), |thread| thread.join().expect("restoring does not panic"))
+const MAX_THREADS: usize = 4;
+const MAX_LINK_BYTES: u64 = 4096;
+/// On the host, an agent's file must not come back as set-uid.
+const PLAIN_PERMISSIONS: u32 = 0o777;
+const ALL_PERMISSIONS: u32 = 0o7777;
+
+pub(crate) fn files_only(archive: &Archive, dir: &Path) -> io::Result<()> {
+    make_folders(&archive.snapshot, dir)?;
+    write_files(archive, dir, PLAIN_PERMISSIONS)?;
+    set_folder_modes(&archive.snapshot, dir, PLAIN_PERMISSIONS)
+}
+
+pub(crate) fn with_git(archive: &Archive, workspace: &Path) -> io::Result<()> {
+    let Archive { snapshot, catalogue, .. } = archive;
+    make_folders(snapshot, workspace)?;
+    scope(|scope| {
+        let mut repositories = snapshot.repositories.iter();
+        let git = scope.spawn(move || repositories.try_for_each(|(path, it)| it.restore(workspace, path, catalogue)));
+        write_files(archive, workspace, ALL_PERMISSIONS).and(join(git))
     })?;
-    if state.is_some() {
-        // Without fresh stat data, plumbing such as `git diff-files` would report every file as changed.
-        Git::in_dir(workspace).text(&["update-index", "-q", "--unmerged", "--refresh"], "")?;
+    for (path, repository) in &snapshot.repositories {
+        repository.restore_index(workspace, path, &snapshot.files)?;
+    }
+    set_folder_modes(snapshot, workspace, ALL_PERMISSIONS)
+}
+
+fn join(thread: ScopedJoinHandle<io::Result<()>>) -> io::Result<()> {
+    thread.join().expect("restoring does not panic")
+}
+
+fn make_folders(snapshot: &Snapshot, root: &Path) -> io::Result<()> {
+    for (path, entry) in &snapshot.files {
+        if !has_a_place(snapshot, path) {
+            return Err(damaged(format!("{} is outside the workspace", as_path(path).display())));
+        }
+        if entry.mode.is_dir() {
+            let dir = root.join(as_path(path));
+            fs::create_dir(&dir).map_err(crate::at(&dir))?;
+        }
     }
     Ok(())
 }
 
-fn restore_files(dir: &Path, index: &Index, workspace: &Path) -> io::Result<()> {
-    // A read-only folder could not be filled, so folders get their modes last.
-    let mut folder_modes = BTreeMap::<PathBuf, u32>::new();
-    for checkpoint in index.0.iter().filter(|checkpoint| checkpoint.has_layer) {
-        layer::read(&dir.join(index::layer_name(checkpoint.turn)), |entry| {
-            let path = workspace.join(entry.path);
-            match entry.kind {
-                Kind::Dir => folder_modes.insert(path.clone(), entry.mode),
-                _ => folder_modes.remove(&path),
-            };
-            apply(entry, &path).map_err(crate::at(&path)).map(|()| true)
-        })?;
-    }
-    folder_modes.iter().rev().try_for_each(|(path, mode)| fs::set_permissions(path, Permissions::from_mode(*mode)))
+fn has_a_place(snapshot: &Snapshot, path: &[u8]) -> bool {
+    let (has_parent, name) = match path.iter().rposition(|byte| *byte == b'/') {
+        Some(at) => (snapshot.files.get(&path[..at]).is_some_and(|parent| parent.mode.is_dir()), &path[at + 1..]),
+        None => (true, path),
+    };
+    has_parent && !matches!(name, b"" | b"." | b"..") && !name.eq_ignore_ascii_case(b".git")
 }
 
-fn apply(entry: Entry, path: &Path) -> io::Result<()> {
-    match fs::symlink_metadata(path) {
-        Ok(old) if old.is_dir() && entry.kind == Kind::Dir => return Ok(()),
-        Ok(old) if old.is_dir() => fs::remove_dir_all(path)?,
-        Ok(_) => fs::remove_file(path)?,
-        Err(_) => {}
-    }
-    match entry.kind {
-        Kind::Removed => Ok(()),
-        Kind::Dir => fs::create_dir(path),
-        Kind::Symlink => {
-            let mut target = Vec::new();
-            entry.content.read_to_end(&mut target)?;
-            symlink(OsStr::from_bytes(&target), path)
-        }
-        Kind::File => {
-            let mut file = File::create_new(path)?;
-            io::copy(entry.content, &mut file)?;
-            file.set_permissions(Permissions::from_mode(entry.mode))?;
-            file.set_modified(UNIX_EPOCH.checked_add(Duration::from_secs(entry.mtime)).unwrap_or(UNIX_EPOCH))
-        }
-    }
+fn write_files(archive: &Archive, root: &Path, permissions: u32) -> io::Result<()> {
+    let files = archive.snapshot.files.iter().filter(|(_, entry)| !entry.mode.is_dir());
+    let mut files: Vec<(&RelativePath, &Entry)> = files.collect();
+    files.sort_by_cached_key(|(_, entry)| archive.catalogue.order(&entry.content));
+    let write_all = |share: &[(&RelativePath, &Entry)]| {
+        let mut reader = archive.catalogue.reader();
+        share.iter().try_for_each(|(path, entry)| {
+            let path = root.join(as_path(path));
+            write_file(&mut reader, entry, &path, permissions).map_err(crate::at(&path))
+        })
+    };
+    let threads = available_parallelism().map_or(1, usize::from).min(MAX_THREADS);
+    scope(|scope| {
+        let shares = files.chunks(files.len().div_ceil(threads).max(1));
+        let threads: Vec<_> = shares.map(|share| scope.spawn(move || write_all(share))).collect();
+        threads.into_iter().try_for_each(join)
+    })
 }
 
-fn restore_repository(dir: &Path, index: &Index, state: &RepositoryState, workspace: &Path) -> io::Result<()> {
-    let git = Git::in_dir(workspace);
-    let git_dir = workspace.join(".git");
-    git.text(&["init", "--quiet", "--template=", &format!("--object-format={}", state.object_format)], "")?;
-    for checkpoint in index.0.iter().filter(|checkpoint| checkpoint.has_pack) {
-        let path = dir.join(index::pack_name(checkpoint.turn));
-        let mut pack = File::open(&path).map_err(crate::at(&path))?;
-        let feed = |stdin: &mut dyn Write| io::copy(&mut pack, stdin).map(drop);
-        git.stream(&["-c", "core.fsync=none", "index-pack", "--stdin"], feed, Stdio::null())?;
+fn write_file(reader: &mut Reader, entry: &Entry, path: &Path, permissions: u32) -> io::Result<()> {
+    if entry.mode.is_link() {
+        if entry.content.size > MAX_LINK_BYTES {
+            return Err(damaged("a link's target is too long"));
+        }
+        return symlink(as_path(&reader.bytes(&entry.content)?), path);
     }
-    if !state.shallow.is_empty() {
-        fs::write(git_dir.join("shallow"), state.shallow.join("\n") + "\n")?;
-    }
+    let mut file = File::create_new(path)?;
+    reader.copy(&entry.content, &mut file)?;
+    file.set_permissions(Permissions::from_mode(entry.mode.0 & permissions))?;
+    file.set_modified(UNIX_EPOCH.checked_add(Duration::from_secs(entry.mtime)).unwrap_or(UNIX_EPOCH))
+}
 
-    let is_state_file = |name: &str| STATE_FILES.iter().any(|known| Path::new(name).starts_with(known));
-    let refs = state.refs.iter().filter(|(name, _)| name.starts_with("refs/"));
-    let refs = refs.map(|(name, value)| (name.as_str(), format!("{value}\n")));
-    let files = state.files.iter().filter(|(name, _)| is_state_file(name));
-    let files = files.map(|(name, content)| (name.as_str(), content.clone()));
-    for (name, content) in refs.chain(files).chain([("HEAD", format!("{}\n", state.head))]) {
-        let path = git_dir.join(name);
-        fs::create_dir_all(path.parent().unwrap_or(&git_dir))?;
-        fs::write(path, content)?;
-    }
-    for (key, value) in &state.config {
-        let mode = if key.starts_with("core.") { "--replace-all" } else { "--add" };
-        git.text(&["config", mode, "--", key, value], "")?;
-    }
-
-    if state.head.strip_prefix("ref: ").is_none_or(|branch| state.refs.contains_key(branch)) {
-        git.text(&["read-tree", "HEAD"], "")?;
-    }
-    if !state.staged.is_empty() {
-        git.text(&["update-index", "--index-info"], &(state.staged.join("\n") + "\n"))?;
+/// A read-only folder could not be filled, so this comes last.
+fn set_folder_modes(snapshot: &Snapshot, root: &Path, permissions: u32) -> io::Result<()> {
+    for (path, entry) in snapshot.files.iter().rev().filter(|(_, entry)| entry.mode.is_dir()) {
+        fs::set_permissions(root.join(as_path(path)), Permissions::from_mode(entry.mode.0 & permissions))?;
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::content::Content;
+    use crate::snapshot::Mode;
+
+    #[test]
+    fn no_path_leads_out_or_into_a_git_folder() {
+        for path in ["../x", "/x", "link/x", "dir/../x", "dir/..", "dir//x", "absent/x", ".git", "dir/.GIT", ""] {
+            let mut archive = Archive::default();
+            for (path, kind) in [("dir", Mode::DIR), ("link", Mode::LINK), (path, Mode::FILE)] {
+                let entry = Entry { mode: Mode(kind | 0o755), mtime: 0, ignored: false, content: Content::empty() };
+                archive.snapshot.files.insert(path.into(), entry);
+            }
+            let refusal = files_only(&archive, tempfile::tempdir().unwrap().path()).unwrap_err();
+            assert!(refusal.to_string().contains("outside the workspace"), "{path}: {refusal}");
+        }
+    }
 }

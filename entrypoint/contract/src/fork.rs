@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::Versioned;
+
 /// Sent to both arms when the history would otherwise end on the model's turn.
 pub const NUDGE: &str = "Continue.";
 /// Marks a session entry that a fork added, so that a patch in the model's voice is not counted as a turn.
@@ -47,6 +49,10 @@ pub struct Fork {
     pub is_resumption: bool,
 }
 
+impl Versioned for Fork {
+    const VERSION: u32 = 2;
+}
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Check {
@@ -61,9 +67,13 @@ pub struct Check {
     pub could_not_start: Option<String>,
 }
 
+impl Versioned for Check {
+    const VERSION: u32 = 1;
+}
+
 impl Check {
     /// A failure with no exit code.
     pub fn unfinished(output: String) -> Self {
-        Self { version: crate::FORMAT_VERSION, passed: false, exit_code: None, output, could_not_start: None }
+        Self { version: Self::VERSION, passed: false, exit_code: None, output, could_not_start: None }
     }
 }

@@ -15,8 +15,14 @@ pub mod task;
 pub mod trace;
 pub mod vars;
 
-/// The version written into every stored format. Readers refuse anything newer.
+/// The version of `replay.json` and `verdict.json`.
 pub const FORMAT_VERSION: u32 = 1;
+
+/// The content of a stored file that has a `version`.
+pub trait Versioned: serde::de::DeserializeOwned {
+    /// What this hx writes, and the newest that it reads. It rises when an older hx would misread the file.
+    const VERSION: u32;
+}
 
 /// An input that cannot be used. The text names it and says what to do.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -24,17 +30,18 @@ pub const FORMAT_VERSION: u32 = 1;
 pub struct BadInput(pub String);
 
 /// Parses a stored JSON object. The version is checked first, since a newer one may have another shape.
-pub fn parse_versioned<T: serde::de::DeserializeOwned>(name: &str, bytes: &[u8]) -> Result<T, BadInput> {
+pub fn parse_versioned<T: Versioned>(name: &str, bytes: &[u8]) -> Result<T, BadInput> {
     #[derive(serde::Deserialize)]
-    struct Versioned {
+    struct Head {
         version: u32,
     }
     let bytes = json::strip_bom(bytes);
     let damaged = |error| BadInput(format!("{name} is damaged: {error}"));
-    let Versioned { version } = serde_json::from_slice(bytes).map_err(damaged)?;
-    if version > FORMAT_VERSION {
+    let Head { version } = serde_json::from_slice(bytes).map_err(damaged)?;
+    let newest = T::VERSION;
+    if version > newest {
         return Err(BadInput(format!(
-            "{name} has format version {version} and this hx reads up to {FORMAT_VERSION}; upgrade hx"
+            "{name} has format version {version} and this hx reads up to {newest}; upgrade hx"
         )));
     }
     serde_json::from_slice(bytes).map_err(damaged)

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::json::Object;
-use crate::{BadInput, FORMAT_VERSION, files, parse_versioned};
+use crate::{BadInput, Versioned, files, parse_versioned};
 
 #[derive(Serialize, Deserialize)]
 struct Line<Items> {
@@ -15,6 +15,10 @@ struct Line<Items> {
     /// This many items are the first ones of the line before.
     keep: usize,
     items: Items,
+}
+
+impl Versioned for Line<Vec<Value>> {
+    const VERSION: u32 = 1;
 }
 
 /// The conversation in one request, in its provider's own form.
@@ -30,7 +34,7 @@ impl Sent {
     pub fn line_after(&self, previous: &Self) -> String {
         let keep = self.items.iter().zip(&previous.items).take_while(|(new, old)| new == old).count();
         let (turn, model, items) = (self.turn, self.model.clone(), &self.items[keep..]);
-        let line = Line { version: FORMAT_VERSION, turn, model, keep, items };
+        let line = Line { version: Line::VERSION, turn, model, keep, items };
         serde_json::to_string(&line).unwrap_or_default() + "\n"
     }
 

@@ -6,9 +6,10 @@ use crate::agent::Agent;
 use crate::mask::{Masker, without_url_login};
 use crate::task::Task;
 use crate::vars::{self, Vars};
-use crate::{BadInput, FORMAT_VERSION, files};
+use crate::{BadInput, Versioned, files};
 
 pub const MAX_TIMEOUT_SEC: u64 = 30 * 24 * 3600;
+pub const DEFAULT_MAX_FILE_MB: u64 = 256;
 const DEFAULT_LOOP_ROUNDS: u64 = 30;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -37,6 +38,9 @@ pub struct Settings {
     pub extra_project_skill_dirs: Vec<String>,
     pub trust_project: bool,
     pub workspace_dir: String,
+    /// The folder in there that the agent works in, where the workspace is a repository around it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub workspace_subdir: Option<String>,
     #[serde(rename = "loop")]
     pub keep_going: bool,
     pub timeout_sec: u64,
@@ -47,15 +51,20 @@ pub struct Settings {
     pub max_cost_usd: Option<f64>,
     pub verify: Option<String>,
     pub checkpoints: Checkpoints,
+    pub max_file_mb: u64,
     /// A secret was taken out of `verify`, so it is no longer the command that ran.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub verify_is_masked: bool,
 }
 
+impl Versioned for Settings {
+    const VERSION: u32 = 2;
+}
+
 impl Default for Settings {
     fn default() -> Self {
         Self {
-            version: FORMAT_VERSION,
+            version: Self::VERSION,
             agent: Agent::default(),
             model: None,
             answering_model: None,
@@ -66,6 +75,7 @@ impl Default for Settings {
             extra_project_skill_dirs: vec![".claude/skills".into(), ".codex/skills".into()],
             trust_project: false,
             workspace_dir: files::DEFAULT_WORKSPACE_DIR.into(),
+            workspace_subdir: None,
             keep_going: true,
             timeout_sec: 1800,
             max_rounds: 200,
@@ -74,6 +84,7 @@ impl Default for Settings {
             max_cost_usd: None,
             verify: None,
             checkpoints: Checkpoints::On,
+            max_file_mb: DEFAULT_MAX_FILE_MB,
             verify_is_masked: false,
         }
     }
@@ -99,6 +110,12 @@ impl Settings {
         Ok(settings)
     }
 
+    /// Where the agent works.
+    pub fn working_dir(&self) -> String {
+        let root = self.workspace_dir.trim_end_matches('/');
+        self.workspace_subdir.as_ref().map_or(self.workspace_dir.clone(), |subdir| format!("{root}/{subdir}"))
+    }
+
     pub fn overridden_by(self, vars: &Vars) -> Result<Self, BadInput> {
         if self.verify_is_masked && vars.text(vars::VERIFY).is_none() {
             return Err(BadInput(format!(
@@ -114,8 +131,13 @@ impl Settings {
             text.parse().ok().filter(|cost: &f64| cost.is_finite() && *cost > 0.0)
         })?;
         let is_same_model = vars.text(vars::MODEL).is_none_or(|model| Some(model) == self.model.as_deref());
+        let subdir = vars.parse(vars::WORKSPACE_SUBDIR, "a path inside the workspace, such as web", |text| {
+            let is_inside = !text.starts_with('/') && text.split('/').all(|part| part != "..");
+            let parts: Vec<&str> = text.split('/').filter(|part| !["", "."].contains(part)).collect();
+            is_inside.then(|| parts.join("/"))
+        })?;
         Ok(Self {
-            version: FORMAT_VERSION,
+            version: Self::VERSION,
             agent: vars.parse(vars::AGENT, &Agent::choices(), |name| name.parse().ok())?.unwrap_or(self.agent),
             model: vars.string(vars::MODEL).or(self.model),
             answering_model: self.answering_model.filter(|_| is_same_model),
@@ -128,6 +150,7 @@ impl Settings {
                 .unwrap_or(self.extra_project_skill_dirs),
             trust_project: vars.switch(vars::TRUST_PROJECT)?.unwrap_or(self.trust_project),
             workspace_dir: vars.string(vars::WORKSPACE_DIR).unwrap_or(self.workspace_dir),
+            workspace_subdir: subdir.or(self.workspace_subdir).filter(|subdir| !subdir.is_empty()),
             keep_going: vars.switch(vars::LOOP)?.unwrap_or(self.keep_going),
             timeout_sec: vars
                 .whole(vars::TIMEOUT_SEC, 1..=MAX_TIMEOUT_SEC)?
@@ -138,6 +161,7 @@ impl Settings {
             max_cost_usd: max_cost_usd.or(self.max_cost_usd),
             verify: vars.string(vars::VERIFY).or(self.verify),
             checkpoints: checkpoints.unwrap_or(self.checkpoints),
+            max_file_mb: vars.whole(vars::MAX_FILE_MB, 1..=1_000_000)?.unwrap_or(self.max_file_mb),
             verify_is_masked: false,
         })
     }

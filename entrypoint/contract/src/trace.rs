@@ -5,6 +5,9 @@ use serde::{Deserialize, Serialize};
 use crate::envelope::{Skills, StopReason, Usage};
 use crate::fork::Progress;
 
+/// The format of the trace, which also covers `result.json`.
+pub const VERSION: u32 = 2;
+
 /// Starts the warning that checkpoints or `changes.patch` hold a secret.
 pub const SECRET_IN_FILES: &str = "a secret is in";
 

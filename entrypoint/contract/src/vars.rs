@@ -72,7 +72,7 @@ pub const AWAIT_FILE: &str = "HX_AWAIT_FILE";
 pub const PI_AGENT_DIR: &str = "PI_CODING_AGENT_DIR";
 
 /// The variables that `settings.json` records. Set in a fork, they override the recording.
-pub const RECORDED: [&str; 16] = [
+pub const RECORDED: [&str; 18] = [
     AGENT,
     MODEL,
     TOOLS,
@@ -81,6 +81,7 @@ pub const RECORDED: [&str; 16] = [
     EXTRA_PROJECT_SKILL_DIRS,
     TRUST_PROJECT,
     WORKSPACE_DIR,
+    WORKSPACE_SUBDIR,
     LOOP,
     TIMEOUT_SEC,
     MAX_ROUNDS,
@@ -89,6 +90,7 @@ pub const RECORDED: [&str; 16] = [
     MAX_COST_USD,
     VERIFY,
     CHECKPOINTS,
+    MAX_FILE_MB,
 ];
 
 /// A set of variables. An empty value counts as unset unless a reader says otherwise.

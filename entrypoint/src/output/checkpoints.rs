@@ -2,44 +2,46 @@
 
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
-use hx_checkpoint::{Recorded, Recorder};
-use hx_contract::mask::Masker;
+use hx_checkpoint::{Recorded, Recorder, Written};
+use hx_contract::files;
 use hx_contract::trace::{Event, SECRET_IN_FILES};
-use hx_contract::{files, settings};
 use tokio::task::{JoinHandle, spawn_blocking};
+use tokio::time::{Instant, timeout, timeout_at};
 
 use super::Trace;
 
+const MAX_NAMES: usize = 10;
+
 type Recording = JoinHandle<(Recorder, io::Result<Recorded>)>;
 
+/// Does nothing until it has a recorder.
+#[derive(Default)]
 pub struct Checkpoints {
-    /// Exactly one of these two holds the recorder, until the changes are written.
+    /// At most one of these two holds the recorder.
     idle: Option<Recorder>,
     busy: Option<(u64, Recording)>,
     are_kept: bool,
     has_started: bool,
-    has_baseline: bool,
+    hurry: Arc<AtomicBool>,
     patch: PathBuf,
 }
 
 impl Checkpoints {
-    pub fn new(mode: settings::Checkpoints, workspace: &Path, output: &Path, scratch: &Path, masker: &Masker) -> Self {
-        let are_kept = mode != settings::Checkpoints::Off;
-        // The patch needs the first checkpoint even when none is kept.
-        let dir = if are_kept { output } else { scratch }.join(files::CHECKPOINTS);
-        let with_ignored = mode == settings::Checkpoints::All;
-        let recorder = Recorder::new(workspace, &dir, with_ignored, vec![output.to_owned()], masker.clone());
-        let patch = output.join(files::CHANGES);
-        Self { idle: Some(recorder), busy: None, are_kept, has_started: false, has_baseline: false, patch }
+    /// The patch needs the first checkpoint, so that one is taken even if they are not kept.
+    pub fn new(recorder: Recorder, are_kept: bool, output: &Path) -> Self {
+        let (hurry, patch) = (recorder.hurry(), output.join(files::CHANGES));
+        Self { idle: Some(recorder), busy: None, are_kept, has_started: false, hurry, patch }
     }
 
     pub fn start(&mut self, turn: u64) {
         if (self.are_kept || !self.has_started)
             && let Some(mut recorder) = self.idle.take()
         {
-            let is_first = !std::mem::replace(&mut self.has_started, true);
-            self.has_baseline |= is_first;
+            self.has_started = true;
             let record = move || {
                 let recorded = recorder.record(turn);
                 (recorder, recorded)
@@ -54,17 +56,17 @@ impl Checkpoints {
         let (turn, joined) = (*turn, task.await);
         self.busy = None;
         let recorded = joined.map_err(io::Error::other).and_then(|(recorder, recorded)| {
-            self.has_baseline &= recorded.is_ok() || recorder.has_recorded();
             self.idle = Some(recorder);
             recorded
         });
         match recorded {
-            Ok(Recorded { checkpoint, with_secrets }) => {
+            Ok(Recorded { checkpoint, with_secrets, warnings }) => {
                 if self.are_kept {
                     trace.event(Event::Checkpoint { turn, tree: checkpoint.tree });
+                    warnings.into_iter().for_each(|warning| trace.warn(warning));
                 }
                 if !with_secrets.is_empty() {
-                    let files = with_secrets[..with_secrets.len().min(10)].join(", ");
+                    let files = some_of(&with_secrets);
                     trace.warn(format!("{SECRET_IN_FILES} {files}; checkpoints and {} are not masked", files::CHANGES));
                 }
             }
@@ -72,25 +74,57 @@ impl Checkpoints {
         }
     }
 
-    /// A patch that cannot be made is left out with a warning: none is better than a wrong one.
-    pub async fn write_changes(&mut self, trace: &mut Trace) {
-        self.settle(trace).await;
-        let Some(recorder) = self.idle.take().filter(|_| self.has_started) else { return };
-        if !self.has_baseline {
-            return trace.warn(format!("there is no {}, since the first checkpoint failed", files::CHANGES));
+    /// The small files go first, so that no large one can use up the time. A patch that cannot be made is left out with
+    /// a warning: none is better than a wrong one.
+    pub async fn write_changes(&mut self, patience: Duration, trace: &mut Trace) {
+        let deadline = Instant::now() + patience;
+        if timeout(patience / 4, self.settle(trace)).await.is_err() {
+            self.hurry.store(true, Ordering::Relaxed);
         }
-        let patch = self.patch.clone();
-        let write = move || {
-            let mut with_secrets = Vec::new();
-            super::replace(&patch, |file| recorder.write_changes(file.try_clone()?).map(|found| with_secrets = found))?;
-            Ok(with_secrets)
-        };
-        match spawn_blocking(write).await.unwrap_or_else(|error| Err(io::Error::other(error))) {
-            Ok(with_secrets) if with_secrets.is_empty() => {}
-            Ok(files) => {
-                trace.warn(format!("{SECRET_IN_FILES} {}; {} is not masked", files.join(", "), files::CHANGES))
+        let mut lacking = None;
+        let both_stages = async {
+            self.settle(trace).await;
+            self.hurry.store(false, Ordering::Relaxed);
+            lacking = Some(self.write_patch(true, trace).await?);
+            if lacking.as_ref().is_some_and(|files| !files.is_empty()) {
+                self.write_patch(false, trace).await?;
             }
-            Err(error) => trace.warn(format!("cannot write {}: {error}", files::CHANGES)),
-        }
+            io::Result::Ok(())
+        };
+        let cause = match timeout_at(deadline, both_stages).await {
+            Ok(Ok(())) => return,
+            Ok(Err(error)) => error.to_string(),
+            Err(_) => "there was no time".to_owned(),
+        };
+        let _ = std::fs::remove_file(self.patch.with_added_extension("partial"));
+        trace.warn(match lacking {
+            Some(files) => format!("{} lacks the large files {}: {cause}", files::CHANGES, some_of(&files)),
+            None => format!("cannot write {}: {cause}", files::CHANGES),
+        });
     }
+
+    /// Returns the changed files that it leaves out.
+    async fn write_patch(&mut self, only_small_files: bool, trace: &mut Trace) -> io::Result<Vec<String>> {
+        let Some(mut recorder) = self.idle.take().filter(|_| self.has_started) else { return Ok(Vec::new()) };
+        let partial = self.patch.with_added_extension("partial");
+        let _ = std::fs::remove_dir_all(&partial);
+        let file = super::create(&partial)?;
+        let write = move || recorder.write_changes(file, only_small_files).map(|written| (recorder, written));
+        let (recorder, Written { too_large, with_secrets }) = spawn_blocking(write).await??;
+        self.idle = Some(recorder);
+        if self.patch.symlink_metadata().is_ok_and(|planted| planted.is_dir()) {
+            std::fs::remove_dir_all(&self.patch)?;
+        }
+        std::fs::rename(partial, &self.patch)?;
+        if !with_secrets.is_empty() {
+            trace.warn(format!("{SECRET_IN_FILES} {}; {} is not masked", some_of(&with_secrets), files::CHANGES));
+        }
+        Ok(too_large)
+    }
+}
+
+fn some_of(names: &[String]) -> String {
+    let more = names.len().saturating_sub(MAX_NAMES);
+    let listed = names[..names.len() - more].join(", ");
+    if more == 0 { listed } else { format!("{listed} and {more} more") }
 }

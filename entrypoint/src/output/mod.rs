@@ -35,7 +35,8 @@ pub fn remove_earlier_run(dir: &Path) {
     remove_subagents(dir);
     for entry in fs::read_dir(dir.join(files::CHECKPOINTS)).into_iter().flatten().flatten() {
         let name = entry.file_name().to_string_lossy().into_owned();
-        if name == hx_checkpoint::INDEX || matches!(name.trim_start_matches(char::is_numeric), ".tar.gz" | ".pack") {
+        let is_of_format_1 = matches!(name.trim_start_matches(char::is_numeric), ".tar.gz" | ".pack");
+        if name == hx_checkpoint::INDEX || hx_checkpoint::is_pack_name(&name) || is_of_format_1 {
             let _ = fs::remove_file(entry.path());
         }
     }

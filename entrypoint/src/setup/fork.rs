@@ -1,27 +1,22 @@
-//! Starts a run from the middle of another: the restored workspace, and what is added at the anchor.
+//! Starts a run from the middle of another: its folder, and what is added at the anchor.
 
-use std::fs;
-use std::io;
 use std::path::{Path, PathBuf};
 
-use hx_checkpoint::{INDEX, Index};
 use hx_contract::fork::{Fork, NUDGE};
 use hx_contract::patch::{MAX_PATCH_BYTES, Patch, Role};
 use hx_contract::settings::Settings;
-use hx_contract::trace::Event;
 use hx_contract::vars::{self, Vars};
 use hx_contract::{files, parse_versioned};
 
-use super::inputs::{Inputs, read_file};
+use super::inputs::read_file;
 use crate::Stop;
-use crate::output::Trace;
 
 pub struct ForkInputs {
     pub fork: Fork,
-    dir: PathBuf,
+    pub(super) dir: PathBuf,
     /// The messages that go after the cut, in order.
     pub added: Vec<(Role, String)>,
-    lacks_shared_nudge: bool,
+    pub(super) lacks_shared_nudge: bool,
 }
 
 impl ForkInputs {
@@ -63,50 +58,4 @@ impl ForkInputs {
     pub fn read(&self, name: &str) -> Result<Vec<u8>, Stop> {
         read_file(vars::FORK_DIR, &self.dir.join(name), u64::MAX)
     }
-}
-
-/// Restores `HX_SEED_DIR` or the fork's checkpoint, whichever there is.
-pub async fn fill_workspace(inputs: &Inputs, trace: &mut Trace) -> Result<(), Stop> {
-    let mut is_seeded = false;
-    if let Some(seed) = inputs.vars.text(vars::SEED_DIR) {
-        is_seeded = restore(vars::SEED_DIR, Path::new(seed), &inputs.workspace, false).await?.is_some();
-    }
-    let Some(ForkInputs { fork, dir, lacks_shared_nudge, .. }) = inputs.fork() else { return Ok(()) };
-    if *lacks_shared_nudge {
-        trace.warn(
-            "this patch needs a user message after it, which a control of this fork lacks; use `hx fork --patch`",
-        );
-    }
-    let checkpoints = dir.join(files::CHECKPOINTS);
-    let index = restore(vars::FORK_DIR, &checkpoints, &inputs.workspace, fork.in_place || is_seeded).await?;
-    let mut restored_tree = None;
-    if let Some(with_ignored) = index.as_ref().map(|index| index.last().with_ignored) {
-        let workspace = inputs.workspace.clone();
-        restored_tree = Some(blocking(move || hx_checkpoint::tree_hash(&workspace, with_ignored)).await?);
-    }
-    let recorded_tree = index.map(|index| index.last().tree.clone());
-    trace.event(Event::Forked { turn: fork.turn, recorded_tree, restored_tree });
-    Ok(())
-}
-
-async fn restore(variable: &str, dir: &Path, workspace: &Path, may_be_full: bool) -> Result<Option<Index>, Stop> {
-    if !dir.exists() {
-        return Ok(None);
-    }
-    let index = Index::parse(&read_file(variable, &dir.join(INDEX), u64::MAX)?, None)?;
-    let is_empty = fs::read_dir(workspace).is_ok_and(|mut entries| entries.next().is_none());
-    if !is_empty && !may_be_full {
-        let workspace = workspace.display();
-        return Err(Stop::bad_input(format!("{variable} needs an empty workspace; mount nothing at {workspace}")));
-    }
-    if let Some(index) = index.clone().filter(|_| is_empty) {
-        let (dir, workspace) = (dir.to_owned(), workspace.to_owned());
-        blocking(move || hx_checkpoint::restore(&dir, &index, &workspace)).await?;
-    }
-    Ok(index)
-}
-
-async fn blocking<T: Send + 'static>(work: impl FnOnce() -> io::Result<T> + Send + 'static) -> Result<T, Stop> {
-    let joined = tokio::task::spawn_blocking(work).await;
-    joined.unwrap_or_else(|error| Err(io::Error::other(error))).map_err(Stop::while_doing("restore the workspace"))
 }

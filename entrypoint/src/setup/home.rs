@@ -6,19 +6,29 @@ use std::io;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
+use hx_checkpoint::UserGit;
 use hx_contract::vars;
 use nix::unistd::{AccessFlags, access, getgid, getuid};
 use tokio::process::Command;
 
 use super::{INSTALL, Inputs, SCRATCH};
 
-/// These would tell a sample its arm or how it is judged.
-const HIDDEN: [&str; 7] =
-    [vars::FORK_DIR, vars::PATCH_FILE, vars::PATCH, vars::SETUP, vars::CHECK, vars::SEED_DIR, vars::AWAIT_FILE];
+/// These would tell a sample its arm or how it is judged, or that it is one.
+const HIDDEN: [&str; 10] = [
+    vars::FORK_DIR,
+    vars::PATCH_FILE,
+    vars::PATCH,
+    vars::SETUP,
+    vars::CHECK,
+    vars::SEED_DIR,
+    vars::AWAIT_FILE,
+    vars::BASE_IS_KEPT,
+    vars::USER_GIT,
+    vars::WORKSPACE_SUBDIR,
+];
 
 /// As system config it has the lowest rank, so any identity that the caller sets wins.
-const GIT_CONFIG: &str =
-    "[user]\nname = hx\nemail = hx@localhost\n[safe]\ndirectory = *\n[include]\npath = /etc/gitconfig\n";
+const GIT_CONFIG: &str = "[user]\nname = hx\nemail = hx@localhost\n[safe]\ndirectory = *\n[include]\npath = /etc/gitconfig\npath = user-git\n";
 
 #[derive(Clone)]
 pub struct AgentEnvironment {
@@ -29,6 +39,8 @@ pub struct AgentEnvironment {
     /// Holds the helpers and git's settings.
     support: PathBuf,
     sets_git_config: bool,
+    /// With the top of the workspace. They are known once that is filled.
+    user_git: Option<(UserGit, PathBuf)>,
     set: Vec<(&'static str, OsString)>,
     hidden: Vec<&'static str>,
 }
@@ -38,7 +50,9 @@ impl AgentEnvironment {
         let scratch = Path::new(SCRATCH);
         // For a uid that it does not know, Podman makes the workspace the home folder.
         let is_usable = |home: &PathBuf| {
-            home.parent().is_some() && !home.starts_with(&inputs.workspace) && access(home, AccessFlags::W_OK).is_ok()
+            home.parent().is_some()
+                && !home.starts_with(&inputs.workspace_root)
+                && access(home, AccessFlags::W_OK).is_ok()
         };
         let home =
             inputs.vars.text("HOME").map(PathBuf::from).filter(is_usable).unwrap_or_else(|| scratch.join("home"));
@@ -59,6 +73,7 @@ impl AgentEnvironment {
             workspace: inputs.workspace.clone(),
             support: scratch.to_owned(),
             sets_git_config: inputs.vars.text("GIT_CONFIG_SYSTEM").is_none(),
+            user_git: None,
             set,
             hidden,
         };
@@ -71,9 +86,17 @@ impl AgentEnvironment {
         moved.write_support().map(|()| moved)
     }
 
+    pub fn use_git_settings(&mut self, user_git: UserGit, workspace_root: &Path) -> io::Result<()> {
+        self.user_git = Some((user_git, workspace_root.to_owned()));
+        self.write_support()
+    }
+
     fn write_support(&self) -> io::Result<()> {
         fs::create_dir_all(self.support.join("bin"))?;
         fs::write(self.support.join("gitconfig"), GIT_CONFIG)?;
+        if let Some((user_git, workspace_root)) = &self.user_git {
+            user_git.install(&self.support.join("user-git"), workspace_root)?;
+        }
         give_ssh_a_user(&self.support, &self.home)
     }
 

@@ -18,6 +18,9 @@ pub struct Inputs {
     pub settings: Settings,
     pub start: Start,
     pub endpoint: Option<Endpoint>,
+    /// What is mounted or restored, and checkpointed.
+    pub workspace_root: PathBuf,
+    /// The folder that the agent works in. It is the root unless that is a repository around it.
     pub workspace: PathBuf,
     pub output: PathBuf,
     pub is_dry_run: bool,
@@ -71,20 +74,24 @@ impl Inputs {
         if matches!(start, Start::Fork(_)) || vars.text(vars::SEED_DIR).is_some() {
             let _ = fs::create_dir_all(&settings.workspace_dir);
         }
-        let workspace = fs::canonicalize(&settings.workspace_dir).ok().filter(|dir| dir.is_dir()).ok_or_else(|| {
-            let dir = &settings.workspace_dir;
-            Stop::bad_input(format!(
-                "the workspace {dir} is not a folder; mount one there or set {}",
-                vars::WORKSPACE_DIR
-            ))
-        })?;
-        Ok(Self { vars: vars.clone(), settings, start, endpoint, workspace, output, is_dry_run })
+        let workspace_root =
+            fs::canonicalize(&settings.workspace_dir).ok().filter(|dir| dir.is_dir()).ok_or_else(|| {
+                let dir = &settings.workspace_dir;
+                Stop::bad_input(format!(
+                    "the workspace {dir} is not a folder; mount one there or set {}",
+                    vars::WORKSPACE_DIR
+                ))
+            })?;
+        let workspace = settings.workspace_subdir.as_ref().map_or(workspace_root.clone(), |it| workspace_root.join(it));
+        Ok(Self { vars: vars.clone(), settings, start, endpoint, workspace_root, workspace, output, is_dry_run })
     }
 
     /// Where the agent starts. A session that hx did not run may have been in a folder of its repository.
     pub fn start_dir(&self) -> PathBuf {
         let named = self.fork().and_then(|it| fs::canonicalize(it.fork.start_dir.as_ref()?).ok());
-        named.filter(|dir| dir.starts_with(&self.workspace) && dir.is_dir()).unwrap_or_else(|| self.workspace.clone())
+        named
+            .filter(|dir| dir.starts_with(&self.workspace_root) && dir.is_dir())
+            .unwrap_or_else(|| self.workspace.clone())
     }
 
     pub fn is_sample(&self) -> bool {

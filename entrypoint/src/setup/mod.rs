@@ -8,14 +8,16 @@ mod outside;
 mod pi_config;
 mod secrets;
 mod skills;
+mod workspace;
 
 pub use endpoint::Endpoint;
-pub use fork::{ForkInputs, fill_workspace};
+pub use fork::ForkInputs;
 pub use home::AgentEnvironment;
 pub use inputs::{Inputs, Start};
 pub use outside::{Outside, write_ca_bundle};
 pub use secrets::masker;
 pub use skills::{ChosenSkills, PackageManager, SkillFolders};
+pub use workspace::fill_workspace;
 
 /// Everything that hx adds to an image.
 pub const INSTALL: &str = "/opt/hx";

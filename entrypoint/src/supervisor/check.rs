@@ -7,7 +7,7 @@ use std::{fs, io};
 use hx_contract::envelope::StopReason;
 use hx_contract::fork::{CHECK_TIMEOUT_SEC, Check};
 use hx_contract::mask::Masker;
-use hx_contract::{FORMAT_VERSION, files};
+use hx_contract::{Versioned, files};
 use tokio::time::timeout;
 
 use crate::judge::{Judge, Judgement};
@@ -24,7 +24,7 @@ pub async fn run(judge: &mut Judge, masker: &Masker) -> Check {
         Ok(Ok(Judgement { exit_code, output, could_not_start })) => {
             let could_not_start = could_not_start.map(|cause| masker.text(&cause).into_owned());
             Check {
-                version: FORMAT_VERSION,
+                version: Check::VERSION,
                 passed: exit_code == 0,
                 exit_code: Some(exit_code),
                 output,

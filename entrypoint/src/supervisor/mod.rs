@@ -8,11 +8,11 @@ use std::path::Path;
 use std::time::Duration;
 
 use hx_contract::envelope::StopReason;
+use hx_contract::files;
 use hx_contract::mask::Masker;
 use hx_contract::settings::Settings;
 use hx_contract::trace::Event;
 use hx_contract::vars::{self, Vars};
-use hx_contract::{FORMAT_VERSION, files};
 use nix::unistd::getppid;
 use tokio::time::{Instant, sleep_until, timeout};
 
@@ -99,7 +99,7 @@ async fn run(vars: &Vars, warnings: Vec<String>) -> (u8, Stop) {
             return (result.close(&stop), stop);
         }
     };
-    trace.event(Event::Started { version: FORMAT_VERSION, run_id: result.envelope.data.run_id.clone() });
+    trace.event(Event::Started { version: hx_contract::trace::VERSION, run_id: result.envelope.data.run_id.clone() });
     warnings.into_iter().for_each(|warning| trace.warn(warning));
     let mut run = Run { started, masker, result, trace, watch: ProviderWatch::default(), stopped: None };
     let stop = match awaited.and_then(|()| Ok((Cancellation::listen()?, run.prepare(vars)?))) {
@@ -127,9 +127,8 @@ impl Run {
         agent::prepare(&inputs)?;
         let progress = inputs.fork().map(|it| it.fork.progress.clone()).unwrap_or_default();
         let machine = Machine::new(inputs.settings.clone(), progress);
-        let (mode, scratch) = (inputs.settings.checkpoints, Path::new(setup::SCRATCH));
         Ok(Work {
-            checkpoints: Checkpoints::new(mode, &inputs.workspace, &inputs.output, scratch, &self.masker),
+            checkpoints: Checkpoints::default(),
             inputs,
             environment,
             machine,
@@ -159,9 +158,7 @@ impl Run {
             _ => Duration::from_secs(work.inputs.settings.timeout_sec),
         };
         let wind_down = async {
-            if timeout(patience, work.checkpoints.write_changes(&mut self.trace)).await.is_err() {
-                self.trace.warn(format!("there was no time to write {}", files::CHANGES));
-            }
+            work.checkpoints.write_changes(patience, &mut self.trace).await;
             Some(check::run(checker.as_mut()?, &self.masker).await)
         };
         let (stop, checked) = tokio::select! {
@@ -221,7 +218,7 @@ impl Run {
 
     async fn converse(&mut self, work: &mut Work) -> Result<Stop, Stop> {
         let Work { inputs, environment, checkpoints, .. } = work;
-        setup::fill_workspace(inputs, &mut self.trace).await?;
+        *checkpoints = setup::fill_workspace(inputs, environment, &self.masker, &mut self.trace).await?;
         if let Some(script) = inputs.vars.text(vars::SETUP) {
             let ran = shell::run(environment.shell(script), &self.masker).await;
             let shell::Finished { exit_code, output } = ran.map_err(Stop::while_doing("run HX_SETUP"))?;

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
-use hx_checkpoint::Recorder;
+use hx_checkpoint::{Options, Reach, Recorder};
 use hx_contract::mask::Masker;
 use hx_contract::vars::Vars;
 
@@ -15,7 +15,7 @@ fn source_file(number: usize) -> String {
     format!("pkg{}/mod{}/file{number}.rs", number / 1000, number / 20)
 }
 
-fn make_repository(dir: &Path, files: usize) {
+pub fn make_repository(dir: &Path, files: usize) {
     let mut random = fastrand::Rng::with_seed(1);
     for path in (0..files).map(|number| dir.join(source_file(number))) {
         let bytes = random.usize(200..4000);
@@ -23,10 +23,6 @@ fn make_repository(dir: &Path, files: usize) {
     }
     fs::write(dir.join(".gitignore"), "target/\nnode_modules/\n*.log\n").unwrap();
     sh(dir, "git init -q; git config gc.auto 0; git add .; git commit -qm first; git gc -q; sync; sleep 1; git status");
-}
-
-fn megabytes(dir: &Path) -> f64 {
-    fs::read_dir(dir).unwrap().map(|entry| entry.unwrap().metadata().unwrap().len()).sum::<u64>() as f64 / 1e6
 }
 
 pub fn rows() {
@@ -38,6 +34,7 @@ pub fn rows() {
         let git = |args: &[&str]| seconds(|| succeed(Command::new("git").args(args).current_dir(&repository)));
         // A real run has a key to look out for in every file.
         let masker = Masker::new(&Vars::from_iter([("MODEL_KEY", "made-up-key-for-the-benchmark")]), &[]);
+        let options = Options { masker, reach: Reach::Container, ..Options::default() };
 
         // Neither side may pay for the other's unwritten pages, or for files that have left the cache.
         let settle = || sh(&repository, "rm -rf ../clone; sync; tar -c . | wc -c");
@@ -45,7 +42,7 @@ pub fn rows() {
         let first = &mut || {
             let _ = fs::remove_dir_all(&store);
             settle();
-            let recorder = recorder.insert(Recorder::new(&repository, &store, false, Vec::new(), masker.clone()));
+            let recorder = recorder.insert(Recorder::new(&repository, &store, options.clone()));
             seconds(|| recorder.record(0).unwrap())
         };
         let clone = &mut || {

@@ -105,7 +105,7 @@ async fn examine(home: &Home, choices: &Choices, findings: &mut Findings) -> Opt
         auth_file: None,
         ..setup
     };
-    let mut launcher = Launcher { home: home.clone(), setup, engine, image_id: None };
+    let mut launcher = Launcher { home: home.clone(), setup, engine, image_id: None, kind: Default::default() };
     if launcher.setup.network != Network::Host || !launcher.engine.shares_loopback() {
         let started = expect(launcher.probe("/loop help", Vars::default(), None).await, StopReason::BadInput, REBUILD);
         findings.add("container", started, |_| "starts with your network and limits, and returns a result".into());

@@ -53,7 +53,9 @@ pub fn run(context: &Context, args: Args) -> Result<u8> {
 
     let dir = create_empty_dir(&args.out, "choose another --out")?;
     let restored = cut.write(&dir)?;
-    let document = json!({"dir": dir, "anchor": cut.anchor, "tree": restored.tree, "notRestored": restored.left_out, "caveats": caveats,
+    restored.missing.iter().for_each(|it| tracing::warn!("a sample will lack {it}"));
+    let not_restored = [restored.missing, restored.left_out].concat();
+    let document = json!({"dir": dir, "anchor": cut.anchor, "tree": restored.tree, "notRestored": not_restored, "caveats": caveats,
         "agent": cut.settings.agent, "files": cut.origin(), "doubts": cut.doubts});
     context.report(&document, |out| {
         let (agent, image) = (cut.settings.agent, default_image(cut.settings.agent));

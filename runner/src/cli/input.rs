@@ -45,3 +45,8 @@ pub fn quoted(word: impl AsRef<std::ffi::OsStr>) -> String {
     let word = word.as_ref().to_string_lossy();
     shlex::try_quote(&word).unwrap_or_default().into_owned()
 }
+
+/// Such as `30d` or `12h`.
+pub fn age(text: &str) -> Result<std::time::Duration, humantime::DurationError> {
+    humantime::parse_duration(text.trim())
+}

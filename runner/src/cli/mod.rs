@@ -2,6 +2,7 @@
 
 mod agent;
 mod completions;
+mod cost;
 mod demo;
 mod diff;
 mod doctor;
@@ -70,6 +71,7 @@ enum Command {
     Fork(fork::Args),
     Diff(diff::Args),
     Report(report::Args),
+    Cost(cost::Args),
     /// Build the agent image
     #[command(subcommand)]
     Image(image::Command),
@@ -145,6 +147,7 @@ async fn dispatch(command: Command, context: &Context) -> Result<u8> {
         Command::Diff(args) => diff::run(context, args),
         Command::Report(args) => report::run(context, args),
         Command::Image(image::Command::Build(args)) => image::build(context, args).await,
+        Command::Cost(args) => cost::run(context, args),
         Command::Doctor(args) => doctor::run(context, args).await,
         Command::Demo(args) => demo::run(context, args).await,
         Command::Completions(args) => completions::run(args),

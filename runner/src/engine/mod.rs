@@ -80,6 +80,10 @@ pub trait Engine {
     async fn poll(&self, id: &str, output: &Path) -> Result<Option<Exit>>;
     /// Keeps the trace in `output` growing until the container ends.
     async fn wait(&self, id: &str, output: &Path) -> Result<Exit>;
+    /// Brings the checkpoints in `output` up to date while the container runs, if they are not written there.
+    async fn fetch_checkpoints(&self, _id: &str, _output: &Path) -> Result<()> {
+        Ok(())
+    }
     /// Asks the entrypoint to cancel the run.
     async fn stop(&self, id: &str) -> Result<()>;
     /// Succeeds if there is no such container.

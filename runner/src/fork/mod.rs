@@ -8,12 +8,12 @@ use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
-use hx_checkpoint::{INDEX, Index};
+use hx_checkpoint::Index;
 use hx_contract::fork::{Fork, NUDGE};
 use hx_contract::patch::{Patch, Role};
 use hx_contract::settings::Settings;
 use hx_contract::trace::Event;
-use hx_contract::{FORMAT_VERSION, files, requests};
+use hx_contract::{Versioned, files, requests};
 use serde::{Deserialize, Serialize};
 
 use self::agent::Continuation;
@@ -23,9 +23,9 @@ use crate::error::{Context, Error, Result};
 use crate::home::Home;
 use crate::interactive::journal::Journal;
 use crate::interactive::{self, Checkout};
-use crate::store::{self, OutputDir};
+use crate::store::{self, OutputDir, Pool};
 use crate::transcript::{Anchor, Source, Transcript, dialect};
-use crate::workspace;
+use crate::workspace::{self, Layout};
 
 pub struct Cut<'a> {
     pub anchor: Anchor,
@@ -39,7 +39,6 @@ pub struct Cut<'a> {
     pub is_exact: bool,
     /// Files that tell the patch or the future, and so stay out of a copy of the user's folder.
     pub withheld: Vec<PathBuf>,
-    start_dir: Option<String>,
     is_native: bool,
     source: &'a Source,
     transcript: &'a Transcript,
@@ -69,21 +68,20 @@ pub enum Origin {
 #[serde(rename_all = "camelCase")]
 pub struct Restored {
     pub tree: Option<String>,
+    /// What is not there by design, such as git-ignored files.
     pub left_out: Vec<String>,
+    /// What should be there and is not, so that a sample is not exact.
+    #[serde(default)]
+    pub missing: Vec<String>,
     pub origin: Option<Origin>,
     #[serde(default)]
     pub doubts: Vec<String>,
 }
 
-pub fn checkpoints(folder: &OutputDir, turn: Option<u64>) -> Result<Option<Index>> {
-    let name = format!("{}/{INDEX}", files::CHECKPOINTS);
-    Ok(if folder.has(&name) { Index::parse(&folder.read(&name)?, turn)? } else { None })
-}
-
 impl<'a> Files<'a> {
     fn find(home: &Home, source: &'a Source, transcript: &Transcript, turn: u64) -> Result<Self> {
         if let Some(folder) = &source.folder {
-            return Ok(checkpoints(folder, Some(turn))?.map_or(Self::None(None), |it| Self::Checkpoint(folder, it)));
+            return Ok(folder.checkpoints(Some(turn))?.map_or(Self::None(None), |it| Self::Checkpoint(folder, it)));
         }
         let journal = transcript.session.id.as_deref().and_then(|id| Journal::of(home, id));
         if let Some(checkout) = journal.map(|journal| journal.checkout_at(transcript, turn)).transpose()?.flatten() {
@@ -137,11 +135,15 @@ impl<'a> Cut<'a> {
             _ => (recorded_workspace, Vec::new()),
         };
         let workspace = workspace.unwrap_or_else(|| place::folder_of_copy(transcript, anchor.turn, copy_of));
+        let workspace = match &files {
+            Files::CopyOf(folder) => place::widen_to_repository(workspace, Layout::of(folder)?, &mut settings),
+            _ => workspace,
+        };
         let place = Place::new(&workspace.to_string_lossy(), transcript.folder_at(anchor.turn));
         settings.workspace_dir = place.workspace_dir;
         caveats.extend(place.caveat.into_iter().chain(files.caveat()));
 
-        let mut fork = Fork { version: FORMAT_VERSION, turn: anchor.turn, keep_prompt: is_exact, ..Fork::default() };
+        let mut fork = Fork { version: Fork::VERSION, turn: anchor.turn, keep_prompt: is_exact, ..Fork::default() };
         for event in folder.filter(|_| is_exact).map(OutputDir::events).unwrap_or_default() {
             match event {
                 Event::Round { turn, progress, .. } if turn == anchor.turn => fork.progress = progress,
@@ -153,21 +155,9 @@ impl<'a> Cut<'a> {
         let last = transcript.line(false).into_iter().rfind(|step| step.turn <= anchor.turn);
         let ends_on_the_model = last.and_then(|step| step.response()).is_some_and(|response| response.calls.is_empty());
         fork.message = ends_on_the_model.then(|| NUDGE.into());
-        let (withheld, start_dir) = (vec![source.identity()], place.start_dir);
-        Ok(Self {
-            anchor,
-            fork,
-            settings,
-            caveats,
-            doubts,
-            is_exact,
-            withheld,
-            start_dir,
-            is_native,
-            source,
-            transcript,
-            files,
-        })
+        fork.start_dir = place.start_dir;
+        let withheld = vec![source.identity()];
+        Ok(Self { anchor, fork, settings, caveats, doubts, is_exact, withheld, is_native, source, transcript, files })
     }
 
     /// `None` if a sample would start with no files.
@@ -204,16 +194,17 @@ impl<'a> Cut<'a> {
                 .and_then(|mut file| write(&mut file).and_then(|()| file.flush()))
                 .cannot("write", &path)
         };
-        let cwd = self.start_dir.as_ref().unwrap_or(&self.settings.workspace_dir);
+        let cwd = &self.fork.start_dir.clone().unwrap_or_else(|| self.settings.working_dir());
         write_file(files::SESSION, &|out| match self.transcript.format.dialect().filter(|_| self.is_native) {
             Some(dialect) => dialect.write_cut(self.transcript, self.anchor.turn, out),
             None => dialect::write_converted(self.transcript, self.anchor.turn, cwd, out),
         })?;
-        write_file(files::SETTINGS, &|out| Ok(serde_json::to_writer_pretty(out, &self.settings)?))?;
-        let mut fork = serde_json::json!(self.fork);
-        if let Some(dir) = &self.start_dir {
-            fork["startDir"] = dir.as_str().into();
+        let (mut settings, mut fork) = (self.settings.clone(), self.fork.clone());
+        // The image that recorded format 1 reads nothing newer, and is the one that its samples run in.
+        if matches!(&self.files, Files::Checkpoint(_, index) if index.last().version == 1) {
+            (settings.version, fork.version) = (1, 1);
         }
+        write_file(files::SETTINGS, &|out| Ok(serde_json::to_writer_pretty(out, &settings)?))?;
         write_file(files::FORK, &|out| Ok(serde_json::to_writer_pretty(out, &fork)?))?;
         if let Some(folder) = self.source.folder.as_ref().filter(|folder| self.is_exact && folder.has(files::REQUESTS))
         {
@@ -228,22 +219,25 @@ impl<'a> Cut<'a> {
                 let folder = self.transcript.folder_at(self.anchor.turn).map(Path::new);
                 checkout.snapshot(&target, self.anchor.turn, folder, &self.withheld)?
             }
-            Files::CopyOf(folder) => workspace::snapshot(folder, &target, self.anchor.turn, &self.withheld)?,
+            Files::CopyOf(folder) => {
+                let layout = Layout::of(folder)?;
+                let mut options = workspace::recorder_options(&layout);
+                options.skip.extend(self.withheld.iter().cloned());
+                options.max_file_mb = self.settings.max_file_mb;
+                let is_whole = layout.subdir.is_none() || layout.subdir == self.settings.workspace_subdir;
+                options.outer_repository = (!is_whole).then(|| layout.root.clone());
+                workspace::snapshot(if is_whole { &layout.root } else { folder }, &target, self.anchor.turn, options)?
+            }
             Files::Checkpoint(folder, index) => {
-                fs::create_dir_all(&target).cannot("create", &target)?;
-                for name in index.files().iter().map(|name| format!("{}/{name}", files::CHECKPOINTS)) {
-                    let mut original = folder.open(&name)?;
-                    File::create(dir.join(&name))
-                        .and_then(|mut copy| io::copy(&mut original, &mut copy))
-                        .cannot("write", &target)?;
-                }
-                fs::write(target.join(INDEX), index.to_jsonl()).cannot("write", &target)?;
+                folder.copy_checkpoints(index, &target)?;
                 index.last().clone()
             }
         };
+        Pool::for_folder(&target).inspect(|pool| pool.share(&target));
         Ok(Restored {
             tree: Some(checkpoint.tree),
             left_out: checkpoint.left_out,
+            missing: checkpoint.missing,
             origin: self.origin(),
             doubts: self.doubts.clone(),
         })

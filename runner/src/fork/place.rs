@@ -3,8 +3,10 @@
 use std::path::{Component, Path, PathBuf};
 
 use hx_contract::files::DEFAULT_WORKSPACE_DIR;
+use hx_contract::settings::Settings;
 
 use crate::transcript::Transcript;
+use crate::workspace::Layout;
 
 /// A workspace at or inside one of these would hide what the container needs.
 const SYSTEM_DIRS: [&str; 13] = [
@@ -43,6 +45,16 @@ pub fn folder_of_copy(transcript: &Transcript, turn: u64, dir: Option<&Path>) ->
     let holds_it =
         |first: &&Path| folder.strip_prefix(first).is_ok_and(|below| dir.is_some_and(|it| it.join(below).is_dir()));
     transcript.session.cwd.as_deref().map(Path::new).filter(holds_it).unwrap_or(folder).to_owned()
+}
+
+/// Where a copy is of a folder in a repository, and the session's folder ends in the same path, the workspace becomes the
+/// repository around it.
+pub fn widen_to_repository(workspace: PathBuf, copied: Layout, settings: &mut Settings) -> PathBuf {
+    let subdir = copied.subdir.filter(|subdir| settings.workspace_subdir.is_none() && workspace.ends_with(subdir));
+    let top = subdir.as_ref().and_then(|subdir| workspace.ancestors().nth(Path::new(subdir).iter().count()));
+    let Some(top) = top.filter(|top| is_usable_workspace(&top.to_string_lossy())) else { return workspace };
+    settings.workspace_subdir = subdir;
+    top.to_owned()
 }
 
 fn is_plain(dir: &str) -> bool {

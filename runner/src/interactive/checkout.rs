@@ -70,7 +70,9 @@ impl Checkout {
         if let Some(folder) = folder.and_then(in_copy).filter(|folder| !folder.ancestors().any(Path::is_symlink)) {
             fs::create_dir_all(&folder).cannot("create", &folder)?;
         }
-        workspace::snapshot(&copy, dir, turn, &Vec::from_iter(withheld.iter().filter_map(|path| in_copy(path))))
+        let mut options = workspace::recorder_options(&workspace::Layout::of(&copy)?);
+        options.skip.extend(withheld.iter().filter_map(|path| in_copy(path)));
+        workspace::snapshot(&copy, dir, turn, options)
     }
 
     /// `dir` must be empty. Its repository borrows the user's objects, and has no ref but the one branch. So a

@@ -7,7 +7,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use hx_contract::{FORMAT_VERSION, parse_versioned};
+use hx_contract::{Versioned, parse_versioned};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
@@ -34,6 +34,10 @@ struct Line {
     time: i64,
     /// `None` says that the hook failed, so that an earlier checkpoint is not taken for this one.
     state: Option<String>,
+}
+
+impl Versioned for Line {
+    const VERSION: u32 = 1;
 }
 
 /// How the working tree differed from its commit.
@@ -93,7 +97,7 @@ impl Journal {
     }
 
     pub fn append(&self, time: i64, state: Option<String>) -> io::Result<()> {
-        let line = serde_json::to_string(&Line { version: FORMAT_VERSION, time, state })? + "\n";
+        let line = serde_json::to_string(&Line { version: Line::VERSION, time, state })? + "\n";
         File::options().create(true).append(true).open(self.dir.join(JOURNAL))?.write_all(line.as_bytes())
     }
 

@@ -6,19 +6,20 @@ use std::time::Duration;
 
 use hx_contract::envelope::{EndedBy, Envelope, Status, StopReason};
 use hx_contract::trace::Event;
-use hx_contract::{FORMAT_VERSION, files};
+use hx_contract::{Versioned, files};
 use tokio::time::sleep;
 
 use super::Interrupt;
 use crate::engine::{self, Engine, Exit};
 use crate::error::Result;
-use crate::store::{self, Address, Claim, ContainerRecord, Home, Job, OutputDir, Stage, short_id};
+use crate::store::{self, Address, Claim, ContainerRecord, Expense, Home, Job, OutputDir, Stage, short_id};
 
 const RETRY: Duration = Duration::from_millis(100);
 /// An entrypoint that has not obeyed by now is removed by force.
 const STOP_PATIENCE: Duration = Duration::from_secs(30);
 
 pub struct Running<'a> {
+    pub(super) home: &'a Home,
     pub(super) engine: &'a dyn Engine,
     pub(super) claim: Claim,
     pub job: Job,
@@ -57,28 +58,54 @@ impl Running<'_> {
             // Nothing may be left that could still write to the folder.
             self.engine.remove(&id).await?;
         }
-        let result = match output.result() {
-            Ok(result) if self.job.stage == Stage::Collected => result,
-            left => true_result(&self.job, left.ok(), &output, exit),
+        let left = output.result().ok();
+        let result = match left.clone() {
+            Some(result) if self.job.stage == Stage::Collected => result,
+            left => true_result(&self.job, left, &output, exit),
         };
-        if self.job.stage != Stage::Collected && output.path().exists() {
-            let record =
-                ContainerRecord { version: FORMAT_VERSION, image_id: exit.image_id.clone(), exit_code: exit.code };
-            store::make_private(output.path())?;
-            store::write_json(&output.path().join(files::RESULT), &result)?;
-            store::write_json(&output.path().join(ContainerRecord::FILE), &record)?;
-            self.job.stage = Stage::Collected;
-            self.claim.save(&self.job)?;
+        if self.job.stage != Stage::Collected {
+            let expense = Expense::of(&result, self.job.kind);
+            if let Err(error) = self.home.note_expenses(expense.as_slice()) {
+                tracing::warn!("{error}; `hx cost` may lack run {}", short_id(&id));
+            }
+            // A full disk does not change how the run ended.
+            if let Err(error) = self.write_down(&result, left.as_ref(), exit) {
+                tracing::warn!("{error}; a later hx command will try again");
+                return Ok(result);
+            }
         }
         if let Err(error) = self.engine.remove(&id).await {
             tracing::warn!("{error}; a later hx command will try again");
             return Ok(result);
+        }
+        if let Err(error) = output.settle_checkpoints(&self.job.bases) {
+            tracing::warn!("{error}; run {} may not be fit to fork", short_id(&id));
         }
         if let Some(url) = &self.job.notify {
             super::notify::post(url, &result).await;
         }
         self.claim.release()?;
         Ok(result)
+    }
+
+    /// `left` is the result that the folder has now.
+    fn write_down(&mut self, result: &Envelope, left: Option<&Envelope>, exit: &Exit) -> Result<()> {
+        let output = &self.job.output;
+        if !output.exists() {
+            return Ok(());
+        }
+        store::make_private(output)?;
+        if left != Some(result) {
+            store::write_json(&output.join(files::RESULT), result)?;
+        }
+        let record = ContainerRecord {
+            version: ContainerRecord::VERSION,
+            image_id: exit.image_id.clone(),
+            exit_code: exit.code,
+        };
+        store::write_json(&output.join(ContainerRecord::FILE), &record)?;
+        self.job.stage = Stage::Collected;
+        self.claim.save(&self.job)
     }
 }
 
@@ -149,7 +176,7 @@ pub async fn reconcile(home: &Home) {
             let exit =
                 if job.stage == Stage::Running { engine.poll(&id, &job.output).await? } else { Some(hx_was_killed()) };
             match exit {
-                Some(exit) => Running { engine, claim, job }.collect(&exit).await.map(drop),
+                Some(exit) => Running { home, engine, claim, job }.collect(&exit).await.map(drop),
                 None => Ok(()),
             }
         };
@@ -176,7 +203,7 @@ pub async fn wait_for(home: &Home, id: &str, interrupt: &Interrupt) -> Result<()
         };
         let Some(job) = home.job(id)? else { return claim.release() };
         let engine = engine::connect(home, &job.engine).await?;
-        return Running { engine: &*engine, claim, job }.finish(interrupt).await.map(drop);
+        return Running { home, engine: &*engine, claim, job }.finish(interrupt).await.map(drop);
     }
     Ok(())
 }

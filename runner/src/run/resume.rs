@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use hx_checkpoint::{Options, Recorder};
 use hx_contract::envelope::StopReason;
 use hx_contract::files;
 use hx_contract::settings::Settings;
@@ -12,7 +13,7 @@ use crate::error::{Error, Result};
 use crate::fork::{self, Cut};
 use crate::store::{Home, StoredRun, short_id};
 use crate::transcript::Source;
-use crate::workspace;
+use crate::workspace::{self, Layout};
 
 pub struct Resumption {
     pub turn: u64,
@@ -39,7 +40,9 @@ pub fn prepare_resume(
         return Err(Error::usage(format!("run {id} is done")).hint("give it more to do with --prompt"));
     }
     let source = Source::of_run(run.clone());
-    let checkpoint = fork::checkpoints(&run.output, None)?
+    let checkpoint = run
+        .output
+        .checkpoints(None)?
         .filter(|_| [files::SESSION, files::SETTINGS].iter().all(|name| run.output.has(name)));
     let checkpoint = checkpoint.map(|index| index.last().clone()).ok_or_else(|| {
         Error::usage(format!("run {id} lacks the checkpoint, session or settings to resume from"))
@@ -49,9 +52,12 @@ pub fn prepare_resume(
     let anchor = transcript.anchor(&format!("turn:{}", checkpoint.turn))?;
 
     let manifest = run.manifest()?;
+    let max_file_mb = run.output.settings()?.unwrap_or_default().max_file_mb;
     let matches_checkpoint = |dir: &Path| {
-        workspace::linked_git_dir(dir).is_ok()
-            && hx_checkpoint::tree_hash(dir, checkpoint.with_ignored).is_ok_and(|tree| tree == checkpoint.tree)
+        let Ok(layout) = Layout::of(dir) else { return false };
+        let options =
+            Options { with_ignored: checkpoint.with_ignored, max_file_mb, ..workspace::recorder_options(&layout) };
+        Recorder::new(&layout.root, dir, options).tree_hash().is_ok_and(|tree| tree == checkpoint.tree)
     };
     let workspace = match wanted {
         Some(dir) if dir.is_dir() && matches_checkpoint(&dir.canonicalize().unwrap_or_default()) => {

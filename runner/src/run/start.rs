@@ -2,23 +2,27 @@
 
 use std::path::{Path, PathBuf};
 
+use hx_checkpoint::UserGit;
 use hx_contract::envelope::Envelope;
 use hx_contract::fork::CHECK_TIMEOUT_SEC;
 use hx_contract::mask::without_url_login;
 use hx_contract::settings::Settings;
 use hx_contract::vars::{self, Vars};
-use hx_contract::{FORMAT_VERSION, files};
+use hx_contract::{Versioned, files};
 
 use super::{Interrupt, Running};
 use crate::config::{InputFile, Setup};
 use crate::engine::{self, Engine, INPUT_DIR, Image, Launch};
 use crate::error::{Context, Error, Result};
 use crate::image;
-use crate::store::{self, Claim, Home, Job, MANIFEST, Manifest, Stage};
+use crate::store::{self, Claim, Home, JOB_SEED, Job, Kind, MANIFEST, Manifest, Stage};
+use crate::workspace::Layout;
 
 const REQUIREMENT_EXCERPT_CHARS: usize = 300;
 /// For a start-up and a wind-down on top of the run's own time limit.
 const LIFETIME_MARGIN_SEC: u64 = 120;
+/// Linux allows one variable 128 KiB.
+const MAX_USER_GIT_BYTES: usize = 100_000;
 
 /// An engine that has the image.
 pub struct Launcher {
@@ -26,6 +30,8 @@ pub struct Launcher {
     pub setup: Setup,
     pub engine: Box<dyn Engine>,
     pub image_id: Option<String>,
+    /// What `hx cost` files its containers under.
+    pub kind: Kind,
 }
 
 pub enum Task<'a> {
@@ -53,7 +59,7 @@ impl Launcher {
             Some(id) if matches!(engine.image(id).await, Ok(Image::Present { .. })) => Some(id.to_owned()),
             _ => image::provide(&*engine, &setup.image, &setup.config).await?,
         };
-        Ok(Self { home: home.clone(), setup, engine, image_id })
+        Ok(Self { home: home.clone(), setup, engine, image_id, kind: Kind::Run })
     }
 
     /// On failure no container is left, and `claim` is released.
@@ -85,16 +91,21 @@ impl Launcher {
         vars.0.extend(more_vars.0);
         vars.set(vars::RUN_ID, id);
         vars.set(vars::EXECUTION_LOCATION, self.engine.location());
+        vars.set(vars::BASE_IS_KEPT, "on");
+        let fork = if let Task::Fork(dir) = task { dir.canonicalize().ok() } else { None };
+        let bases = fork.map(|dir| dir.join(files::CHECKPOINTS)).into_iter().chain([claim.dir().join(JOB_SEED)]);
         let scaffold = Envelope::scaffold(id.to_owned(), store::now(), &vars);
         let engine = self.engine.address();
         let mut job = Job {
-            version: FORMAT_VERSION,
+            version: Job::VERSION,
             id: id.into(),
             output: output.into(),
             engine,
             scaffold,
             notify,
             stage: Stage::Starting,
+            kind: self.kind,
+            bases: bases.collect(),
         };
 
         let started = async {
@@ -107,6 +118,7 @@ impl Launcher {
                 }
             };
             vars.set(variable, format!("{INPUT_DIR}/{name}"));
+            workspace.iter().try_for_each(|folder| describe_git(folder, &mut vars))?;
             let mut inputs = vec![(name, source)];
             for InputFile { variable, name, source } in &self.setup.files {
                 // An engine in a virtual machine sees the home folder, but perhaps not the original.
@@ -135,7 +147,7 @@ impl Launcher {
             claim.save(&job)
         };
         match started.await {
-            Ok(()) => Ok(Running { engine: &*self.engine, claim, job }),
+            Ok(()) => Ok(Running { home: &self.home, engine: &*self.engine, claim, job }),
             Err(error) => {
                 // If the engine is gone too, the job stays for a later command to clean up.
                 if self.engine.remove(id).await.is_ok() {
@@ -160,6 +172,20 @@ impl Launcher {
             () = give_up => Err(Error::failure("cancelled before the container started")),
         }
     }
+}
+
+/// So that the agent sees the git that the user sees in `folder`.
+fn describe_git(folder: &Path, vars: &mut Vars) -> Result<()> {
+    let Layout { root, subdir, .. } = Layout::of(folder)?;
+    if let Some(subdir) = subdir {
+        tracing::info!("The agent can read all of the repository {}, and works in {subdir}.", root.display());
+        vars.set(vars::WORKSPACE_SUBDIR, subdir);
+    }
+    match serde_json::to_string(&UserGit::of_this_user(&root)) {
+        Ok(settings) if settings.len() <= MAX_USER_GIT_BYTES => vars.set(vars::USER_GIT, settings),
+        _ => tracing::warn!("your global git settings are above 100 kB, so the agent goes without them"),
+    }
+    Ok(())
 }
 
 fn write_requirement(dir: &Path, text: &str) -> Result<PathBuf> {
@@ -189,7 +215,7 @@ pub async fn start_run<'a>(
         setup.masker.text(&without_url_login(text)).chars().take(REQUIREMENT_EXCERPT_CHARS).collect::<String>()
     };
     let manifest = Manifest {
-        version: FORMAT_VERSION,
+        version: Manifest::VERSION,
         created_at: store::now(),
         name: manifest.name.as_deref().map(safe),
         command: hide_values(std::env::args_os().map(|arg| arg.to_string_lossy().into_owned()))

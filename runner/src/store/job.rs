@@ -5,13 +5,13 @@ use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
 
 use hx_contract::envelope::Envelope;
-use hx_contract::parse_versioned;
+use hx_contract::{Versioned, parse_versioned};
 use serde::{Deserialize, Serialize};
 
-use super::{Address, Home};
+use super::{Address, Home, Kind};
 use crate::error::{Context, Result};
 
-const ACTIVE: &str = "active";
+pub(super) const ACTIVE: &str = "active";
 /// Left by another process for the one that is still starting the container.
 const CANCEL: &str = "cancel";
 const JOB: &str = "job.json";
@@ -28,6 +28,15 @@ pub struct Job {
     /// Webhook URLs are often secrets, which is why this is not in the manifest.
     pub notify: Option<String>,
     pub stage: Stage,
+    #[serde(default)]
+    pub kind: Kind,
+    /// The checkpoints that the container starts from, and so leaves out of its own.
+    #[serde(default)]
+    pub bases: Vec<PathBuf>,
+}
+
+impl Versioned for Job {
+    const VERSION: u32 = 2;
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use hx_contract::Versioned;
 use serde::{Deserialize, Serialize};
 
 use crate::config::Choices;
@@ -29,6 +30,10 @@ pub struct Manifest {
     pub choices: Choices,
 }
 
+impl Versioned for Manifest {
+    const VERSION: u32 = 1;
+}
+
 /// `container.json`: what the engine said once the container had ended.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -36,6 +41,10 @@ pub struct ContainerRecord {
     pub version: u32,
     pub image_id: Option<String>,
     pub exit_code: Option<i64>,
+}
+
+impl Versioned for ContainerRecord {
+    const VERSION: u32 = 1;
 }
 
 impl ContainerRecord {

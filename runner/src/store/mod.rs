@@ -1,16 +1,22 @@
 //! What hx keeps on disk: the home folder, run folders, and the containers that are still its concern.
 
 mod address;
+mod checkpoints;
 mod home;
 mod job;
+mod ledger;
 mod manifest;
 mod output;
+mod pool;
 
 pub use address::{Address, Cluster};
+pub use checkpoints::{JOB_FORK, JOB_SEED};
 pub use home::{StoredRun, short_id};
 pub use job::{Claim, Job, Stage};
+pub use ledger::{Expense, Kind};
 pub use manifest::{ContainerRecord, MANIFEST, Manifest};
 pub use output::{OutputDir, TraceFollower};
+pub use pool::Pool;
 
 use std::fs::{self, Permissions};
 use std::io::{self, Write};

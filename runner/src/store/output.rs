@@ -9,7 +9,7 @@ use hx_contract::fork::Check;
 use hx_contract::json::{self, Object};
 use hx_contract::settings::Settings;
 use hx_contract::trace::Event;
-use hx_contract::{files, parse_versioned};
+use hx_contract::{Versioned, files, parse_versioned};
 use nix::fcntl::{OFlag, openat};
 use nix::sys::stat::Mode;
 
@@ -83,7 +83,7 @@ impl OutputDir {
         self.versioned::<ContainerRecord>(ContainerRecord::FILE).ok()?.image_id
     }
 
-    fn versioned<T: serde::de::DeserializeOwned>(&self, name: &str) -> Result<T> {
+    fn versioned<T: Versioned>(&self, name: &str) -> Result<T> {
         Ok(parse_versioned(&self.0.join(name).to_string_lossy(), &self.read(name)?)?)
     }
 

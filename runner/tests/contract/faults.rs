@@ -31,9 +31,9 @@ cases! {
     a_refused_connection: finishing().args(&["--network", "none"]).env("HX_MAX_RETRIES", "0") => 11, "provider_error";
     no_credential_for_the_model: finishing().env("HX_MODEL_BASE_URL", "").env("HX_MODEL", "anthropic/sonnet") => 11, "provider_error", |ran| ran.refuses("API key");
 
-    a_failed_checkpoint_is_only_a_warning: replying([bash("touch a; mkdir /output/checkpoints/000001.tar.gz"), bash("touch b"), done()]) => 0, "done", |ran| {
+    a_failed_checkpoint_is_only_a_warning: replying([bash("touch a; cd /output; mv checkpoints aside; touch checkpoints"), bash("touch b; cd /output; rm checkpoints; mv aside checkpoints"), done()]) => 0, "done", |ran| {
         assert_eq!(ran.events("checkpoint_failed")[0]["turn"], 1);
-        assert_eq!(sh(&ran.output, "tar tzf checkpoints/000002.tar.gz"), "files/a\nfiles/b\n");
+        assert_eq!(stored_files(&ran.output), "a\nb\n");
     };
 }
 

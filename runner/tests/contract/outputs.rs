@@ -29,12 +29,12 @@ cases! {
         assert_contains(&read(ran.output.join("session.jsonl")), "All done.");
     };
     all_stores_ignored_files: running("echo x > x.log").prepare(REPOSITORY).env("HX_CHECKPOINTS", "ALL") => 0, "done", |ran| {
-        assert_eq!(sh(&ran.output, "tar tzf checkpoints/000001.tar.gz"), "files/x.log\n");
+        assert_contains(&stored_files(&ran.output), "x.log\n");
         assert_eq!(ran.size_of("changes.patch"), 0);
     };
     an_output_folder_inside_the_workspace_is_not_stored: running("touch c").prepare("mkdir out").without_output_mount()
         .args(&["-v", "$ROOT/output:/output", "-v", "$ROOT/output:/workspace/out"]) => 0, "done",
-        |ran| assert_eq!(sh(&ran.output, "for layer in checkpoints/*.gz; do tar tzf $layer; done"), "files/c\n");
+        |ran| assert_eq!(stored_files(&ran.output), "c\n");
     off_stores_none: running("touch c").prepare(REPOSITORY).env("HX_CHECKPOINTS", "off") => 0, "done", |ran| {
         assert!(!ran.output.join("checkpoints").exists());
         assert_contains(&read(ran.output.join("changes.patch")), "b/c");

@@ -52,7 +52,7 @@ fn a_copy_of_the_folder_holds_neither_the_patch_nor_the_future() {
     sandbox.hx("edit claude.jsonl --anchor turn:1 --message first", 0);
     sandbox.hx("edit claude.jsonl --anchor turn:1 --message second", 0);
     sandbox.hx("replay claude.jsonl --patch patch.md --cwd . --out replay --samples 1", 0);
-    assert_eq!(sandbox.sh("tar -tzf replay/fork/checkpoints/000001.tar.gz"), "files/code\n");
+    assert_eq!(stored_files(&sandbox.work.join("replay/fork")), "code\n");
 }
 
 #[test]

@@ -14,9 +14,11 @@ fn samples_from_plain_podman_are_judged_as_a_group() {
     sandbox.hx(&format!("edit last {PATCH} --out ../patch.md"), 0);
     sandbox.hx("fork last --anchor turn:1 --out ../fork", 0);
     let root = sandbox.path("");
+    sh(&root, "! grep -rl 'old.yaml' fork");
     assert_eq!(
-        sh(&root, "! zgrep -l 'old.yaml' fork/*.json* fork/checkpoints/*; ls fork/checkpoints"),
-        "000001.tar.gz\nindex.jsonl\n"
+        stored_files(&root.join("fork")),
+        "note.txt
+"
     );
 
     let (url, image) = (sandbox.model.base_url(Protocol::OpenAi), image());

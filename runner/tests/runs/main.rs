@@ -4,7 +4,9 @@
 mod support;
 
 mod flags;
+mod git;
 mod logins;
 mod machines;
 mod state;
+mod storage;
 mod untrusted;

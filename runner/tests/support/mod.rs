@@ -124,3 +124,17 @@ pub fn serve_http<T: 'static>(handler: impl axum::handler::Handler<T, ()>) -> St
 pub fn fixture(name: &str) -> std::path::PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures").join(name)
 }
+
+/// The files in the last checkpoint of an output folder or a fork, one a line.
+pub fn stored_files(folder: &Path) -> String {
+    use hx_checkpoint::{Archive, Folders, INDEX, Index};
+    let dir = folder.join("checkpoints");
+    let index = Index::parse(&fs::read(dir.join(INDEX)).unwrap(), None).unwrap().unwrap();
+    let archive = Archive::open(&index, Folders::new([dir])).unwrap();
+    archive.files().map(|(path, _)| format!("{}\n", path.display())).collect()
+}
+
+/// On disk, where a file with several names counts once.
+pub fn megabytes(dir: &Path) -> f64 {
+    sh(dir, "du -sk . | cut -f1").trim().parse::<f64>().unwrap() * 1024.0 / 1e6
+}

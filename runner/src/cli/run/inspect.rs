@@ -1,16 +1,12 @@
 //! The commands on one run.
 
-use std::io::IsTerminal;
-
-use anstyle::Style;
 use hx_contract::envelope::StopReason;
-use hx_contract::files;
 use serde_json::{Value, json};
 
 use crate::cli::Context;
 use crate::display::live::LiveView;
-use crate::display::{self, BOLD, CYAN, GREEN, Out, RED, paint, runs, text};
-use crate::error::{Error, Result};
+use crate::display::{self, Out, runs};
+use crate::error::Result;
 use crate::run::{self, Interrupt, RunState};
 use crate::store::{self, StoredRun, short_id};
 
@@ -72,29 +68,4 @@ pub async fn cancel(context: &Context, run: &StoredRun) -> Result<u8> {
         false => result.close(StopReason::Cancelled, "cancelled before the container started", store::now(), 0.0),
     }
     context.report(&result, |out| runs::show_ending(out, &result))
-}
-
-pub fn diff(context: &Context, run: &StoredRun) -> Result<u8> {
-    let id = short_id(&run.id);
-    if RunState::of(&context.home, run)?.is_running {
-        return Err(
-            Error::usage(format!("run {id} is still running")).hint(format!("wait with `hx run logs {id} --follow`"))
-        );
-    }
-    let mut patch = run
-        .output
-        .open(files::CHANGES)
-        .map_err(|error| error.hint(format!("`hx run logs {id}` shows how the run ended")))?;
-    if !context.json && !std::io::stdout().is_terminal() {
-        return display::print_bytes(|out| std::io::copy(&mut patch, out).map(drop)).map(|()| 0);
-    }
-    let patch = String::from_utf8_lossy(&run.output.read(files::CHANGES)?).into_owned();
-    context.report(&json!({"runId": run.id, "patch": patch}), |out| {
-        for line in patch.lines() {
-            let styles = [("diff ", BOLD), ("@@", CYAN), ("+", GREEN), ("-", RED)];
-            let style =
-                styles.iter().find(|(start, _)| line.starts_with(start)).map_or(Style::new(), |(_, style)| *style);
-            out.line(paint(style, text::visible_lines(line)));
-        }
-    })
 }

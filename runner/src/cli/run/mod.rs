@@ -1,5 +1,6 @@
 //! `hx run`: the stored runs. An id may be any unique prefix or suffix, or `last`.
 
+mod diff;
 mod inspect;
 mod list;
 mod remove;
@@ -44,7 +45,7 @@ pub enum Command {
     },
     /// Stop a run and wait for its result
     Cancel(Id),
-    /// Print what a run changed, for `git apply`
+    /// Print what a run has changed, for `git apply`
     Diff(Id),
     Resume(Box<resume::Args>),
     /// Remove finished runs, and the workspaces that hx made for them
@@ -56,7 +57,7 @@ pub enum Command {
     /// Remove finished runs by age
     Prune {
         /// Such as 30d or 12h
-        #[arg(long, value_name = "AGE", value_parser = |age: &str| humantime::parse_duration(age.trim()))]
+        #[arg(long, value_name = "AGE", value_parser = super::input::age)]
         older_than: std::time::Duration,
         /// Only say what would be removed
         #[arg(long)]
@@ -74,7 +75,7 @@ pub async fn dispatch(context: &Context, command: Command) -> Result<u8> {
         Command::Status(run) => inspect::status(context, &find(run)?),
         Command::Logs { run, follow } => inspect::logs(context, &find(run)?, follow).await,
         Command::Cancel(run) => inspect::cancel(context, &find(run)?).await,
-        Command::Diff(run) => inspect::diff(context, &find(run)?),
+        Command::Diff(run) => diff::run(context, &find(run)?).await,
         Command::Resume(args) => resume::run(context, *args).await,
         Command::Rm { ids } => remove::rm(context, &ids),
         Command::Prune { older_than, dry_run } => remove::prune(context, older_than, dry_run).await,

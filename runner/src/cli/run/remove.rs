@@ -6,7 +6,7 @@ use crate::cli::Context;
 use crate::config::{Backend, Config};
 use crate::display::text;
 use crate::error::{Context as _, Error, Result};
-use crate::store::{Home, Manifest, remove_tree, short_id};
+use crate::store::{Home, Manifest, Pool, remove_tree, short_id};
 use crate::{engine, run};
 
 pub fn rm(context: &Context, ids: &[String]) -> Result<u8> {
@@ -49,6 +49,9 @@ async fn sweep(home: &Home) -> Result<()> {
 }
 
 fn remove(context: &Context, runs: &[Manifest], dry_run: bool) -> Result<u8> {
+    if !dry_run {
+        context.home.complete_ledger()?;
+    }
     for manifest in runs.iter().filter(|_| !dry_run) {
         // A folder that hx made is named after its run, whatever a manifest claims.
         let workspace =
@@ -56,6 +59,9 @@ fn remove(context: &Context, runs: &[Manifest], dry_run: bool) -> Result<u8> {
         for dir in workspace.into_iter().chain([context.home.run(&manifest.run_id).output.path()]) {
             remove_tree(dir).cannot("remove", dir)?;
         }
+    }
+    if !dry_run {
+        Pool::of(&context.home).sweep();
     }
     let ids: Vec<&str> = runs.iter().map(|manifest| manifest.run_id.as_str()).collect();
     context.report(&json!({"removed": ids, "dryRun": dry_run}), |out| {

@@ -48,7 +48,7 @@ pub async fn run(context: &Context, args: Args) -> Result<u8> {
 
     // If anything below fails, the next command clears this claim away.
     let claim = home.claim_new(&id)?;
-    let fork = claim.dir().join("fork");
+    let fork = claim.dir().join(store::JOB_FORK);
     let resumption = prepare_resume(home, &old, answer.as_deref(), args.cwd.as_deref(), &args.launch.choices(), &fork)?;
     let settings = setup.settings_over(&resumption.settings)?;
     let launcher = Launcher::connect(home, setup, None).await?;

@@ -15,9 +15,7 @@ use crate::config::Network;
 use crate::engine::{AUTH_DIR, HOME_LABEL, INPUT_DIR, Launch, RUN_LABEL, STOP_GRACE_SEC};
 use crate::error::{Context, Error, Result};
 use crate::store::{MANIFEST, create_private_dir};
-use crate::workspace::{LinkedGitDir, home_inside, linked_git_dir};
-
-const GIT_DIR: &str = "/hx/git";
+use crate::workspace::{self, Bind};
 
 pub fn describe(launch: &Launch, host: &Host, home_label: &str) -> Result<ContainerCreateBody> {
     let mut vars = launch.vars.clone();
@@ -109,32 +107,11 @@ fn mounts(launch: &Launch) -> Result<Vec<Mount>> {
         bind(&lock_dir, AUTH_DIR, false)?;
         bind(auth_file, &format!("{AUTH_DIR}/auth.json"), false)?;
     }
-    let read_only = launch.environment.read_only;
     match launch.workspace {
-        Some(workspace) => {
-            bind(workspace, launch.workspace_dir, read_only)?;
-            if let Some(home) = home_inside(workspace).as_deref().and_then(|home| home.strip_prefix(workspace).ok()) {
-                let cover = launch.scratch.join("empty");
-                create_private_dir(&cover)?;
-                bind(&cover, &Path::new(launch.workspace_dir).join(home).to_string_lossy(), true)?;
-            }
-            if let Some(LinkedGitDir { common, own }) = linked_git_dir(workspace)? {
-                bind(&common, &format!("{GIT_DIR}/common"), read_only)?;
-                // No worktree's folder can be seen from here, so `git worktree prune` would drop them all.
-                bind(&common.join("worktrees"), &format!("{GIT_DIR}/common/worktrees"), true)?;
-                bind(&own, &format!("{GIT_DIR}/own"), read_only)?;
-                // Git joins a worktree and its repository by paths of the host, so those files are covered.
-                let dot_git = format!("{}/.git", launch.workspace_dir);
-                let pointers = [
-                    ("dot-git", dot_git.clone(), format!("gitdir: {GIT_DIR}/own")),
-                    ("commondir", format!("{GIT_DIR}/own/commondir"), format!("{GIT_DIR}/common")),
-                    ("gitdir", format!("{GIT_DIR}/own/gitdir"), dot_git),
-                ];
-                for (name, target, content) in pointers {
-                    let cover = launch.scratch.join(name);
-                    std::fs::write(&cover, content).cannot("write", &cover)?;
-                    bind(&cover, &target, true)?;
-                }
+        Some(folder) => {
+            let binds = workspace::binds(folder, launch.workspace_dir, launch.environment.read_only, launch.scratch)?;
+            for Bind { source, target, read_only } in binds {
+                bind(&source, &target, read_only)?;
             }
         }
         // Only the image's own workspace is writable for every uid.

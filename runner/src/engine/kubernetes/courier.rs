@@ -2,11 +2,13 @@
 
 use std::fs::{self, File};
 use std::io::{self, Read, Seek, Write};
-use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Component, Path, PathBuf};
 use std::time::Duration;
 
-use hx_contract::files::{DEFAULT_OUTPUT_DIR as OUTPUT, TRACE};
+use hx_checkpoint::{Checkpoint, INDEX};
+use hx_contract::files::{CHECKPOINTS, DEFAULT_OUTPUT_DIR as OUTPUT, TRACE};
+use hx_contract::vars;
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::{Api, AttachParams};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -15,13 +17,13 @@ use super::failed;
 use crate::engine::{INPUT_DIR, Launch};
 use crate::error::{Context, Error, Result};
 use crate::store::MANIFEST;
-use crate::workspace::snapshot;
+use crate::workspace::{self, Layout};
 
 pub const AGENT: &str = "agent";
 pub const COURIER: &str = "courier";
 /// The entrypoint waits for this file.
 pub const READY: &str = "ready";
-pub const SEED: &str = "seed";
+pub const SEED: &str = crate::store::JOB_SEED;
 
 const CHUNK_BYTES: usize = 1 << 16;
 /// A connection can die without a sign. A trace that is merely quiet is then picked up again.
@@ -32,12 +34,15 @@ const DELIVERY_ATTEMPTS: u32 = 5;
 /// A tar of the inputs, with the user's folder as a checkpoint.
 pub async fn pack_inputs(launch: &Launch<'_>) -> Result<PathBuf> {
     let (path, mut inputs) = (launch.scratch.join("inputs.tar"), launch.inputs.clone());
-    if let Some(workspace) = launch.workspace {
-        let seed = launch.scratch.join(SEED);
-        let left_out = snapshot(workspace, &seed, 0, &[])?.left_out;
+    if let Some(folder) = launch.workspace {
+        let (seed, layout) = (launch.scratch.join(SEED), Layout::of(folder)?);
+        let mut options = workspace::recorder_options(&layout);
+        options.max_file_mb = launch.vars.whole(vars::MAX_FILE_MB, 1..=u64::MAX)?.unwrap_or(options.max_file_mb);
+        let Checkpoint { left_out, missing, .. } = workspace::snapshot(&layout.root, &seed, 0, options)?;
         if !left_out.is_empty() {
             tracing::info!("not sent to the cluster: {}", left_out.join(", "));
         }
+        missing.iter().for_each(|it| tracing::warn!("the pod will lack {it}"));
         inputs.push((SEED, seed));
     }
     let pack = || {
@@ -93,9 +98,19 @@ impl Courier {
 
     pub async fn fetch_outputs(&self, output: &Path) -> Result<()> {
         self.mirror_trace(output, false).await?;
+        self.fetch(&format!("tar -C {OUTPUT} --exclude=./{TRACE} --ignore-failed-read -cf - ."), output).await
+    }
+
+    /// The index is read first, so every pack that it names is there. tar fails if a file grew meanwhile.
+    pub async fn fetch_checkpoints(&self, output: &Path) -> Result<()> {
+        let tar = "tar --ignore-failed-read -cf -";
+        let script = format!("cd {OUTPUT}; {tar} {CHECKPOINTS}/{INDEX}; {tar} {CHECKPOINTS}/*.chunks; true");
+        self.fetch(&script, output).await
+    }
+
+    async fn fetch(&self, script: &str, output: &Path) -> Result<()> {
         let mut archive = tempfile::tempfile_in(output).cannot("write to", output)?;
-        let script = format!("tar -C {OUTPUT} --exclude=./{TRACE} --ignore-failed-read -cf - .");
-        self.run(&script, None, |chunk| archive.write_all(chunk).map(|()| true)).await?;
+        self.run(script, None, |chunk| archive.write_all(chunk).map(|()| true)).await?;
         archive.rewind().and_then(|()| unpack_plain_files(archive, output)).cannot("write to", output)
     }
 
@@ -149,19 +164,25 @@ impl Courier {
     }
 }
 
-/// The agent chose these names. No link is ever made, so none can be written through.
+/// The agent chose these names. No link is ever made, and a file is replaced and not written to, since it may be shared.
 fn unpack_plain_files(archive: File, output: &Path) -> io::Result<()> {
-    for entry in tar::Archive::new(io::BufReader::new(archive)).entries()? {
+    let readable = || fs::Permissions::from_mode(0o644);
+    let mut archive = tar::Archive::new(io::BufReader::new(archive));
+    archive.set_ignore_zeros(true);
+    for entry in archive.entries()? {
         let mut entry = entry?;
         let name: PathBuf = entry.path()?.components().filter(|part| *part != Component::CurDir).collect();
         let is_inside = name.components().all(|part| matches!(part, Component::Normal(_)));
         if entry.header().entry_type().is_file() && is_inside && !name.starts_with(MANIFEST) && !name.starts_with(TRACE)
         {
             let path = output.join(name);
+            let dir = path.parent().unwrap_or(output);
             // A name can clash with what hx has put here, such as a folder called result.json.
-            if let Ok(mut file) = fs::create_dir_all(path.parent().unwrap_or(output)).and_then(|()| File::create(&path))
+            if let Ok(mut file) =
+                fs::create_dir_all(dir).and_then(|()| tempfile::Builder::new().permissions(readable()).tempfile_in(dir))
             {
                 io::copy(&mut entry, &mut file)?;
+                let _ = file.persist(&path);
             }
         }
     }

@@ -228,6 +228,13 @@ impl Engine for Kubernetes {
         }
     }
 
+    async fn fetch_checkpoints(&self, id: &str, output: &Path) -> Result<()> {
+        match self.pod(id).await?.filter(|pod| !matches!(status::phase(pod), Phase::Pending(_))) {
+            Some(pod) => self.courier(&pod).fetch_checkpoints(output).await,
+            None => Ok(()),
+        }
+    }
+
     async fn stop(&self, id: &str) -> Result<()> {
         match self.running_pod(id).await? {
             Some(pod) => self.courier(&pod).signal_agent().await,

@@ -1,24 +1,10 @@
 //! Each turn of a changing workspace comes back as it was, and the patch leads from the first to the last.
 
-use std::fs::{self, File};
-use std::path::Path;
-use std::process::Command;
+use std::fs;
 
-use hx_checkpoint::{INDEX, Index, Recorder, restore, tree_hash};
-use hx_contract::mask::Masker;
+use hx_checkpoint::Recorder;
 
-fn sh(dir: &Path, script: &str) -> String {
-    let output = Command::new("sh")
-        .args(["-ec", script])
-        .current_dir(dir)
-        .envs([("GIT_CONFIG_GLOBAL", "/dev/null"), ("LC_ALL", "C")])
-        .envs(["AUTHOR", "COMMITTER"].map(|who| (format!("GIT_{who}_NAME"), "test")))
-        .envs(["AUTHOR", "COMMITTER"].map(|who| (format!("GIT_{who}_EMAIL"), "test@localhost")))
-        .output()
-        .unwrap();
-    assert!(output.status.success(), "{script}: {}", String::from_utf8_lossy(&output.stderr));
-    String::from_utf8_lossy(&output.stdout).into_owned()
-}
+use crate::{Place, in_container};
 
 const FILES: &str = r"find . -mindepth 1 \( -name .git -o -name 'ignored*' \) -prune -o -printf '%p %y %m %l\n' -type f -exec cksum {} \; | sort";
 const GIT: &str = "if [ -e .git ]; then git --no-optional-locks status --porcelain --branch; git ls-files --stage; git stash list; git tag
@@ -26,36 +12,33 @@ const GIT: &str = "if [ -e .git ]; then git --no-optional-locks status --porcela
 
 /// Runs each script as a turn. Returns what the last checkpoint left out.
 fn round_trip(turns: &[&str]) -> Vec<String> {
-    let root = tempfile::tempdir().unwrap();
-    let (workspace, dir) = (root.path().join("workspace"), root.path().join("checkpoints"));
-    fs::create_dir(&workspace).unwrap();
-    let mut recorder = Recorder::new(&workspace, &dir, false, Vec::new(), Masker::default());
+    let place = Place::new();
+    let mut recorder = place.recorder();
     let mut expected = Vec::new();
     for (turn, script) in turns.iter().enumerate() {
-        sh(&workspace, script);
+        place.sh(script);
         let untouched = "find . -type f -exec cksum {} + | sort";
-        let before = sh(&workspace, untouched);
+        let before = place.sh(untouched);
         let checkpoint = recorder.record(turn as u64).unwrap().checkpoint;
-        assert_eq!(sh(&workspace, untouched), before);
-        expected.push((sh(&workspace, FILES), sh(&workspace, GIT), checkpoint));
+        assert_eq!(place.sh(untouched), before);
+        assert_eq!(checkpoint.missing, [""; 0]);
+        expected.push((place.sh(FILES), place.sh(GIT), checkpoint));
     }
-    recorder.write_changes(File::create(root.path().join("changes.patch")).unwrap()).unwrap();
+    place.write_patch(&mut recorder, false);
     let contents = r"find . \( -name .git -o -name 'ignored*' \) -prune -o -type l -printf '%p %l\n' -o -type f -exec cksum {} \; | sort";
-    let final_contents = sh(&workspace, contents);
-    fs::remove_dir_all(&workspace).unwrap();
+    let final_contents = place.sh(contents);
+    fs::remove_dir_all(&place.workspace).unwrap();
 
     for (turn, (files, git, checkpoint)) in expected.iter().enumerate() {
-        let restored = root.path().join(format!("restored-{turn}"));
-        fs::create_dir(&restored).unwrap();
-        let index = Index::parse(&fs::read(dir.join(INDEX)).unwrap(), Some(turn as u64)).unwrap().unwrap();
-        restore(&dir, &index, &restored).unwrap();
-        assert_eq!(&sh(&restored, FILES), files, "turn {turn}");
-        assert_eq!(&sh(&restored, GIT), git, "turn {turn}");
-        assert_eq!(tree_hash(&restored, false).unwrap(), checkpoint.tree, "turn {turn}");
+        let restored = place.restore(turn as u64);
+        assert_eq!(&place.sh_in(&restored, FILES), files, "turn {turn}");
+        assert_eq!(&place.sh_in(&restored, GIT), git, "turn {turn}");
+        let tree = Recorder::new(&restored, &restored, in_container()).tree_hash().unwrap();
+        assert_eq!(tree, checkpoint.tree, "turn {turn}");
     }
-    let first = root.path().join("restored-0");
-    sh(&first, "rm -rf .git; git apply --allow-empty --whitespace=nowarn ../changes.patch");
-    assert_eq!(sh(&first, contents), final_contents);
+    let first = place.restore(0);
+    place.sh_in(&first, "rm -rf .git; git apply --allow-empty --whitespace=nowarn ../changes.patch");
+    assert_eq!(place.sh_in(&first, contents), final_contents);
     expected.pop().unwrap().2.left_out
 }
 
@@ -92,15 +75,19 @@ fn a_tracked_file_stays_when_a_new_rule_covers_it() {
 }
 
 #[test]
-fn long_history_is_cut_and_nested_repositories_keep_their_files() {
+fn long_history_is_cut_and_nested_repositories_have_their_own_rules() {
     let left_out = round_trip(&[
         "git init -q -b main; for i in $(seq 60); do echo $i > n; git add n; git commit -qm $i; done",
         "git switch -qc old HEAD~57; echo new > n; git commit -qam new",
         "git switch -q main; echo '/ignored*' > .git/info/exclude; mkdir ignored-dir; git init -q ignored-dir/inner",
     ]);
     assert_eq!(left_out, ["ignored-dir (git-ignored)", "git history before the last 50 commits"]);
-    let left_out = round_trip(&["git init -q inner; echo kept > inner/file"]);
-    assert_eq!(left_out, ["inner/.git (history of a nested repository)"]);
+    let left_out = round_trip(&[
+        "echo '*.txt' > .gitignore; git init -q inner; echo kept > inner/a.txt; echo 'ignored*' > inner/.git/info/exclude",
+        "echo x > inner/ignored-by-its-own-rule",
+        "rm -r inner/ignored*; rm -rf inner/.git; echo '!*.txt' > inner/.gitignore; git init -q --object-format=sha256 inner",
+    ]);
+    assert_eq!(left_out, [""; 0]);
 }
 
 #[test]

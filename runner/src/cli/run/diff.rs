@@ -1,0 +1,61 @@
+use std::fs::File;
+use std::io::{IsTerminal, Read, Seek};
+
+use anstyle::Style;
+use hx_contract::files;
+use serde_json::json;
+
+use crate::cli::Context;
+use crate::display::{self, BOLD, CYAN, GREEN, RED, paint, text};
+use crate::engine;
+use crate::error::{Context as _, Error, Result};
+use crate::run::RunState;
+use crate::store::{StoredRun, short_id};
+
+const MAX_SHOWN_BYTES: u64 = 256 << 20;
+
+pub async fn run(context: &Context, run: &StoredRun) -> Result<u8> {
+    let is_running = RunState::of(&context.home, run)?.is_running;
+    let mut patch = match !is_running && run.output.has(files::CHANGES) {
+        true => run.output.open(files::CHANGES)?,
+        false => up_to_the_last_checkpoint(context, run, is_running).await?,
+    };
+    if !context.json && !std::io::stdout().is_terminal() {
+        return display::print_bytes(|out| std::io::copy(&mut patch, out).map(drop)).map(|()| 0);
+    }
+    let mut bytes = Vec::new();
+    patch.take(MAX_SHOWN_BYTES).read_to_end(&mut bytes).cannot("read", &run.output.path().join(files::CHANGES))?;
+    let patch = String::from_utf8_lossy(&bytes);
+    context.report(&json!({"runId": run.id, "patch": patch, "running": is_running}), |out| {
+        for line in patch.lines() {
+            let styles = [("diff ", BOLD), ("@@", CYAN), ("+", GREEN), ("-", RED)];
+            let style =
+                styles.iter().find(|(start, _)| line.starts_with(start)).map_or(Style::new(), |(_, style)| *style);
+            out.line(paint(style, text::visible_lines(line)));
+        }
+    })
+}
+
+/// For a run that has not written its patch yet, or was killed before it could.
+async fn up_to_the_last_checkpoint(context: &Context, run: &StoredRun, is_running: bool) -> Result<File> {
+    let id = short_id(&run.id);
+    if let Some(job) = context.home.job(&run.id)?.filter(|_| is_running) {
+        engine::connect(&context.home, &job.engine).await?.fetch_checkpoints(&run.id, run.output.path()).await?;
+    }
+    let Some(archive) = run.output.archive(None)? else {
+        return Err(match is_running {
+            true => Error::usage(format!("run {id} is still running and has no checkpoint"))
+                .hint(format!("wait with `hx run logs {id} --follow`")),
+            false => Error::failure(format!("run {id} left no {} and no checkpoint", files::CHANGES))
+                .hint(format!("`hx run logs {id}` shows how the run ended")),
+        });
+    };
+    let (state, turn) = (if is_running { "is still running" } else { "left no patch" }, archive.last().turn);
+    tracing::info!("Run {id} {state}. These are its changes up to turn:{turn}.");
+    let write = || {
+        let mut patch = tempfile::tempfile()?;
+        archive.write_patch(patch.try_clone()?)?;
+        patch.rewind().map(|()| patch)
+    };
+    write().cannot("make a patch from", &run.output.path().join(files::CHECKPOINTS))
+}

@@ -1,0 +1,81 @@
+//! The folder that an agent works in. An earlier agent may have written to it, so its `.git` is not trusted.
+
+mod borrowed;
+mod layout;
+mod mounts;
+
+pub use layout::Layout;
+pub use mounts::{Bind, binds};
+
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use hx_checkpoint::{Checkpoint, Options, Reach, Recorder, UserGit};
+use hx_contract::mask::without_url_login;
+
+use self::layout::home_inside;
+use crate::config::Config;
+use crate::error::{Context, Error, Result};
+use crate::store::{Home, create_private_dir, home_relative, remove_tree};
+
+pub fn existing(dir: &Path) -> Result<PathBuf> {
+    let real = dir.canonicalize().ok().filter(|dir| dir.is_dir()).ok_or_else(|| {
+        Error::usage(format!("the workspace {} is not a folder", dir.display())).hint("give --cwd a folder that exists")
+    })?;
+    if home_inside(&real).as_ref() == Some(&real) {
+        return Err(
+            Error::usage(format!("the workspace {} is HX_HOME", dir.display())).hint("give each a folder of its own")
+        );
+    }
+    Layout::of(&real).map(|_| real)
+}
+
+/// An empty folder that belongs to run `id`.
+pub fn fresh(home: &Home, config: &Config, id: &str) -> Result<PathBuf> {
+    let base = config.workspace_base.as_deref().map_or("workspaces".into(), home_relative);
+    let dir = home.path().join(base).join(id);
+    create_private_dir(&dir)?;
+    Ok(dir)
+}
+
+/// Clones with the user's own git and logins, none of which then stay in the workspace.
+pub fn clone(url: &str, dir: &Path) -> Result<()> {
+    let clean_url = without_url_login(url);
+    tracing::info!("Cloning {clean_url}");
+    let git = |args: &[&str]| {
+        let output = Command::new("git")
+            .args(args)
+            .stdout(Stdio::null())
+            .stderr(Stdio::piped())
+            .output()
+            .cannot("run", "git".as_ref())?;
+        let complaint = without_url_login(String::from_utf8_lossy(&output.stderr).trim());
+        let failure = Error::failure(format!("cannot clone {clean_url}: {complaint}"))
+            .hint("check the URL and your access to it");
+        if output.status.success() { Ok(()) } else { Err(failure) }
+    };
+    let target = dir.to_string_lossy();
+    // Hard links would let the agent write to the objects of a local original.
+    let mut cloned = git(&["clone", "--quiet", "--no-hardlinks", "--", url, &target]);
+    if cloned.is_ok() && clean_url != url {
+        cloned = git(&["-C", &target, "remote", "set-url", "origin", &clean_url]);
+        let _ = remove_tree(&dir.join(".git/logs"));
+    }
+    cloned.inspect_err(|_| drop(remove_tree(dir)))
+}
+
+/// How the host records or compares `layout.root`, without hx's own folders.
+pub fn recorder_options(layout: &Layout) -> Options {
+    Options {
+        skip: Vec::from_iter(home_inside(&layout.root)),
+        user_git: UserGit::of_this_user(&layout.root),
+        reach: Reach::Host(Vec::from_iter(layout.linked.as_ref().map(|linked| linked.common.clone()))),
+        ..Options::default()
+    }
+}
+
+/// Stores `root` as the checkpoint of `turn` in `dir`.
+pub fn snapshot(root: &Path, dir: &Path, turn: u64, mut options: Options) -> Result<Checkpoint> {
+    options.skip.extend(dir.parent().map(Path::to_owned));
+    Ok(Recorder::new(root, dir, options).record(turn).cannot("copy", root)?.checkpoint)
+}
