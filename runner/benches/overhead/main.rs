@@ -7,15 +7,17 @@ mod support;
 mod agents;
 mod checkpoints;
 mod containers;
+mod hook;
 mod measure;
 mod power;
 mod stored;
 
-const GROUPS: [(&str, fn()); 12] = [
+const GROUPS: [(&str, fn()); 13] = [
     ("start", containers::start),
     ("agents", agents::start),
     ("turns", containers::turns),
     ("checkpoints", checkpoints::rows),
+    ("hook", hook::rows),
     ("run", containers::agent_run),
     ("replay", containers::replay),
     ("requests", containers::requests),

@@ -3,6 +3,7 @@ use serde_json::json;
 
 use super::Context;
 use crate::display;
+use crate::display::tree::Changes;
 use crate::error::{Error, Result};
 use crate::transcript::{Call, Format, Lane, Source, StepKind, Transcript, atif};
 
@@ -46,7 +47,7 @@ pub fn run(context: &Context, args: Args) -> Result<u8> {
         if args.all || args.format == Output::Atif { source.read_with_subagents() } else { source.read() }?;
     transcript.warn();
     if let Some(turn) = args.turn {
-        return show_turn(context, &transcript, turn, args.format);
+        return show_turn(context, &source, &transcript, turn, args.format);
     }
     let document = || Document {
         format: transcript.format,
@@ -62,23 +63,43 @@ pub fn run(context: &Context, args: Args) -> Result<u8> {
     match args.format {
         Output::Atif => display::print_json(&atif::export(&transcript, &source.name))?,
         Output::Tree if !context.json => {
-            display::tree::show(&mut display::Out::stdout(), &source.name, &transcript, args.all)
+            display::tree::show(&mut display::Out::stdout(), &source.name, &transcript, &changes(&source), args.all)
         }
         _ => display::print_json(&document())?,
     }
     Ok(0)
 }
 
-fn show_turn(context: &Context, transcript: &Transcript, turn: u64, format: Output) -> Result<u8> {
+/// The transcript is worth showing even if its checkpoints are damaged.
+fn changes(source: &Source) -> Changes {
+    match source.folder.as_ref().map(|folder| folder.archive(None)) {
+        Some(Ok(Some(archive))) => archive.changes().clone(),
+        Some(Err(error)) => {
+            tracing::warn!("the changed files are not shown: {error}");
+            Changes::new()
+        }
+        Some(Ok(None)) | None => Changes::new(),
+    }
+}
+
+fn show_turn(context: &Context, source: &Source, transcript: &Transcript, turn: u64, format: Output) -> Result<u8> {
     let steps = transcript.steps_of_turn(turn);
     let Some((step, response)) = steps.last().and_then(|step| Some((step, step.response()?))) else {
         let (first, last) = (transcript.session.first_turn.saturating_add(1), transcript.last_turn());
         let range = if first > last { "it has no response".into() } else { format!("give {first} to {last}") };
         return Err(Error::usage(format!("the transcript has no turn {turn}")).hint(range));
     };
+    let files = changes(source).remove(&turn).unwrap_or_default();
     match format {
         Output::Atif => return Err(Error::usage("ATIF holds a whole trajectory").hint("leave out --turn or --format")),
-        Output::Tree if !context.json => display::turn::show(&mut display::Out::stdout(), transcript, turn),
+        Output::Tree if !context.json => {
+            let mut out = display::Out::stdout();
+            display::turn::show(&mut out, transcript, turn);
+            if !files.is_empty() {
+                out.line("\nChanged files");
+                display::tree::show_files(&mut out, &files, usize::MAX);
+            }
+        }
         _ => {
             let prompts = steps.iter().filter_map(|step| match &step.kind {
                 StepKind::User { content, hidden: false } => Some(content.text()),
@@ -88,9 +109,11 @@ fn show_turn(context: &Context, transcript: &Transcript, turn: u64, format: Outp
                 let output = call.result.as_ref().map(|result| result.content.text());
                 json!({"id": call.id, "name": call.name, "input": call.input, "outcome": call.outcome(), "output": output})
             });
+            let files = files.iter().map(|(path, change)| json!({"path": path.to_string_lossy(), "change": change}));
             display::print_json(&json!({
                 "turn": turn, "id": Some(step.id()).filter(|id| !id.is_empty()), "prompts": Vec::from_iter(prompts),
                 "thinking": response.thinking(), "text": response.text(), "calls": Vec::from_iter(calls),
+                "files": Vec::from_iter(files),
             }))?;
         }
     }

@@ -48,7 +48,7 @@ impl Wanted<'_> {
             }
             return std::fs::canonicalize(&path).map(Credential::AuthFile).map_err(|cause| {
                 Error::usage(format!("cannot read {}: {cause}", path.display()))
-                    .hint("log in with `pi auth login PROVIDER`, or change authJsonPath")
+                    .hint(format!("log in with `{} auth login PROVIDER`, or change authJsonPath", self.agent))
             });
         }
         let source = self.auth.and_then(|auth| auth.api_key_env.as_deref());

@@ -1,4 +1,4 @@
-//! The variables that pi reads to reach each provider.
+//! The variables that an agent reads to reach each provider.
 
 pub struct Provider {
     pub name: &'static str,

@@ -123,7 +123,7 @@ impl Printer {
                 tracing::warn!("cannot install {spec}: {}", text::fit(&detail, 300))
             }
             Event::CheckpointFailed { turn, detail } => tracing::warn!("turn:{turn} has no checkpoint: {detail}"),
-            Event::AgentOutput { detail } => tracing::warn!("pi: {detail}"),
+            Event::AgentOutput { detail } => tracing::warn!("agent: {detail}"),
             Event::Warning { detail } | Event::Caveat { detail } => tracing::warn!("{detail}"),
             Event::ProviderRetry { wait_sec, detail, .. } => {
                 self.note(YELLOW, &format!("retrying in {wait_sec:.0}s after: {detail}"));

@@ -3,6 +3,8 @@
 use serde_json::Value;
 use unicode_width::UnicodeWidthChar;
 
+use crate::transcript::dialect;
+
 pub use textwrap::core::display_width as width;
 
 /// The argument that says most about a call, in order of preference.
@@ -87,10 +89,12 @@ pub fn call(name: &str, input: &Value) -> String {
     format!("{name} {}", main.map_or_else(|| if is_empty { String::new() } else { plain(input) }, str::to_owned))
 }
 
-/// pi puts a skill's whole text before the user's words.
+/// The user's own words in a prompt, without what an agent wrapped them in.
 pub fn prompt(text: &str) -> &str {
-    let after_skill = text.strip_prefix("<skill ").and_then(|rest| rest.split_once("</skill>"));
-    after_skill.map_or(text, |(_, words)| words.trim_start().strip_prefix("go ").unwrap_or(words))
+    dialect::all().find_map(|dialect| dialect.words_after_skill(text)).map_or(text, |words| {
+        // hx starts its skill with this verb.
+        words.strip_prefix("go ").unwrap_or(words)
+    })
 }
 
 pub fn count(number: usize, noun: &str) -> String {

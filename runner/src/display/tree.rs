@@ -1,14 +1,22 @@
 //! A transcript as a tree of turns, each under the anchor that follows it.
 
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
 use anstyle::Style;
+use hx_checkpoint::Change;
 
 use super::{BOLD, CYAN, DIM, GREEN, Out, RED, YELLOW, paint, text};
 use crate::transcript::{Action, Call, Lane, Response, Step, StepKind, Transcript};
 
 const TEXT_LINES: usize = 6;
 const THINKING_LINES: usize = 3;
+const CHANGED_FILES: usize = 8;
 
-pub fn show(out: &mut Out, name: &str, transcript: &Transcript, all: bool) {
+/// The files that each turn changed.
+pub type Changes = BTreeMap<u64, Vec<(PathBuf, Change)>>;
+
+pub fn show(out: &mut Out, name: &str, transcript: &Transcript, changes: &Changes, all: bool) {
     let (main, whole) = (transcript.decisions(false).len(), transcript.decisions(true).len());
     let turns = transcript.last_turn().saturating_sub(transcript.session.first_turn) as usize;
     let facts = [
@@ -30,6 +38,9 @@ pub fn show(out: &mut Out, name: &str, transcript: &Transcript, all: bool) {
             out.line(paint(CYAN.bold(), format!("turn:{}", transcript.session.first_turn)));
         }
         show_step(out, step);
+        if let Some(files) = changes.get(&step.turn).filter(|_| step.lane == Lane::Main && step.response().is_some()) {
+            show_files(out, files, CHANGED_FILES);
+        }
         if let Some(new) = step.folder.as_deref().filter(|new| step.lane == Lane::Main && Some(*new) != folder) {
             out.fitted(&paint(YELLOW, "   now in "), Style::new(), new);
             folder = Some(new);
@@ -55,6 +66,20 @@ pub fn show(out: &mut Out, name: &str, transcript: &Transcript, all: bool) {
         out.wrapped([""; 2], YELLOW, &format!("--all also shows: {}.", hidden.join(", ")), usize::MAX);
     }
     out.wrapped([""; 2], DIM, "A patch at turn:N is read after that turn, so it can change turn N+1.", usize::MAX);
+}
+
+pub fn show_files(out: &mut Out, files: &[(PathBuf, Change)], at_most: usize) {
+    for (path, change) in files.iter().take(at_most) {
+        let mark = match change {
+            Change::Added => paint(GREEN, "   + "),
+            Change::Modified => paint(YELLOW, "   ~ "),
+            Change::Deleted => paint(RED, "   - "),
+        };
+        out.fitted(&mark, Style::new(), &path.to_string_lossy());
+    }
+    if let more @ 1.. = files.len().saturating_sub(at_most) {
+        out.fitted("   ", DIM, &format!("and {more} more, which --turn lists"));
+    }
 }
 
 fn lane_name(lane: Lane) -> &'static str {

@@ -40,7 +40,7 @@ impl Build {
         }
         for (dir, number) in self.skills.iter().zip(1..) {
             let dir = dir.canonicalize().unreadable(dir)?;
-            // pi names a skill after its folder if the skill does not say, and two folders may share a name.
+            // A skill is named after its folder if it does not say, and two folders may share a name.
             let target =
                 Path::new("images/team-skills").join(number.to_string()).join(dir.file_name().unwrap_or_default());
             let mut walk = ignore::WalkBuilder::new(&dir);

@@ -143,7 +143,7 @@ impl<'a> Cut<'a> {
         settings.workspace_dir = place.workspace_dir;
         caveats.extend(place.caveat.into_iter().chain(files.caveat()));
 
-        let mut fork = Fork { version: Fork::VERSION, turn: anchor.turn, keep_prompt: is_exact, ..Fork::default() };
+        let mut fork = Fork { version: Fork::VERSION, turn: anchor.turn, keep_prompt: is_native, ..Fork::default() };
         for event in folder.filter(|_| is_exact).map(OutputDir::events).unwrap_or_default() {
             match event {
                 Event::Round { turn, progress, .. } if turn == anchor.turn => fork.progress = progress,

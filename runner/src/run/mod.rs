@@ -2,8 +2,8 @@
 
 mod collect;
 mod interrupt;
-mod login;
 mod notify;
+mod pi;
 mod probe;
 mod resume;
 mod start;

@@ -70,7 +70,7 @@ impl OutputDir {
             .map_err(|cause| self.unreadable(files::RESULT, cause))
     }
 
-    /// `None` for a run of the older image, or one that ended before pi had loaded.
+    /// `None` for a run of the older image, or one that ended before the agent had loaded.
     pub fn settings(&self) -> Result<Option<Settings>> {
         self.has(files::SETTINGS).then(|| self.versioned(files::SETTINGS)).transpose()
     }

@@ -100,7 +100,7 @@ fn mounts(launch: &Launch) -> Result<Vec<Mount>> {
         bind(source, &format!("{INPUT_DIR}/{name}"), true)?;
     }
     if let Some(auth_file) = launch.auth_file {
-        // pi makes its lock beside the file, and a folder that the engine made would be root's.
+        // The agent makes its lock beside the file, and a folder that the engine made would be root's.
         let lock_dir = launch.scratch.join("auth");
         create_private_dir(&lock_dir)?;
         std::fs::write(lock_dir.join("auth.json"), "").cannot("write to", &lock_dir)?;

@@ -94,6 +94,9 @@ pub trait Dialect {
 
     fn reader(&self) -> Box<dyn RecordReader>;
 
+    /// For a prompt that starts a skill, what the user wrote after its name.
+    fn words_after_skill<'a>(&self, prompt: &'a str) -> Option<&'a str>;
+
     /// What a call of one of the agent's own tools does. `None` leaves it to the names that agents share.
     fn actions(&self, _call: &Call, _input: &Value) -> Option<Vec<Action>> {
         None

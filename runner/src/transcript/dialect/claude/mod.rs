@@ -40,6 +40,11 @@ impl Dialect for Claude {
         Box::<read::Reader>::default()
     }
 
+    fn words_after_skill<'a>(&self, prompt: &'a str) -> Option<&'a str> {
+        let (_, rest) = prompt.strip_prefix("<command-message>")?.split_once("<command-args>")?;
+        rest.strip_suffix("</command-args>").filter(|words| !words.is_empty())
+    }
+
     fn actions(&self, call: &Call, input: &Value) -> Option<Vec<Action>> {
         tools::action(&call.name, input).map(|action| vec![action])
     }

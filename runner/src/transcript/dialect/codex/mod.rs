@@ -46,6 +46,11 @@ impl Dialect for Codex {
         Box::<read::Reader>::default()
     }
 
+    /// A user's prompt can start with `$` for other reasons, so only hx's own skill is taken off.
+    fn words_after_skill<'a>(&self, prompt: &'a str) -> Option<&'a str> {
+        prompt.strip_prefix("$hxflow ")
+    }
+
     fn actions(&self, call: &Call, input: &Value) -> Option<Vec<Action>> {
         tools::actions(call, input)
     }

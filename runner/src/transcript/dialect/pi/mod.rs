@@ -48,6 +48,10 @@ impl Dialect for Pi {
         Box::<read::Reader>::default()
     }
 
+    fn words_after_skill<'a>(&self, prompt: &'a str) -> Option<&'a str> {
+        Some(prompt.strip_prefix("<skill ")?.split_once("</skill>")?.1.trim_start())
+    }
+
     fn file_facts(&self, call: &Call) -> Vec<FileFact> {
         if call.has_failed() { Vec::new() } else { facts::of_call(call) }
     }

@@ -13,8 +13,8 @@ use hx_contract::settings::Settings;
 use hx_contract::vars::{self, Vars};
 use serde_json::{Map, Value, json};
 
-use super::Launcher;
 use crate::error::{Context, Error, Result};
+use crate::run::Launcher;
 use crate::store;
 
 /// pi renews a login that has less than five minutes left. One more is for the sample's start.
@@ -25,7 +25,7 @@ const LOCK_IS_TOUCHED: Duration = Duration::from_secs(2);
 
 impl Launcher {
     /// Writes the sample's file into `dir`.
-    pub(super) async fn lend_login(&self, users: &Path, settings: &Settings, dir: &Path) -> Result<PathBuf> {
+    pub(in crate::run) async fn lend_login(&self, users: &Path, settings: &Settings, dir: &Path) -> Result<PathBuf> {
         let copy = dir.join("auth.json");
         let names = [settings.model.as_deref(), self.setup.vars.text(vars::PROVIDER)];
         let Some((provider, mut login)) = choose(read(users)?, names) else {

@@ -1,0 +1,3 @@
+//! What a run needs on the host for pi alone.
+
+mod login;
