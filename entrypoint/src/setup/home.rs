@@ -61,7 +61,6 @@ impl AgentEnvironment {
         let path = inputs.vars.text("PATH").unwrap_or("/usr/local/bin:/usr/bin:/bin");
         let set: Vec<(&str, OsString)> = vec![
             ("GIT_TERMINAL_PROMPT", "0".into()),
-            (vars::PI_AGENT_DIR, super::pi_config::agent_dir().into()),
             (vars::WORKSPACE_DIR, inputs.workspace.clone().into()),
             (vars::OUTPUT_DIR, inputs.output.clone().into()),
         ];
@@ -112,10 +111,6 @@ impl AgentEnvironment {
             command.env_remove(name);
         }
         command
-    }
-
-    pub fn pi(&self) -> Command {
-        self.command(Path::new(INSTALL).join("bin/pi"))
     }
 
     pub fn shell(&self, script: &str) -> Command {

@@ -5,7 +5,6 @@ mod fork;
 mod home;
 mod inputs;
 mod outside;
-mod pi_config;
 mod secrets;
 mod skills;
 mod workspace;

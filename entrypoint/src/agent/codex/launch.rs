@@ -1,7 +1,7 @@
 //! Codex's settings, and the request that opens its thread.
 
 use std::fs;
-use std::io;
+use std::io::{self, Write};
 use std::path::PathBuf;
 
 use hx_contract::json::strip_bom;
@@ -79,16 +79,15 @@ fn config(launch: &Launch) -> Value {
     }
     // Marked as untrusted, a project would lose its AGENTS.md too. Left unmarked, it loses only its settings.
     if inputs.settings.trust_project {
-        config["projects"] = json!({inputs.workspace.to_string_lossy(): {"trust_level": "trusted"}});
+        config["projects"] = json!({inputs.workspace_root.to_string_lossy(): {"trust_level": "trusted"}});
     }
     config
 }
 
 /// A thread keeps the provider and the tools that its first line names.
 fn write_rollout(launch: &Launch, cut: &[u8], tool: Value) -> io::Result<(Uuid, PathBuf)> {
-    let cut = strip_bom(cut);
-    let (first_line, rest) = cut.split_at(cut.iter().position(|byte| *byte == b'\n').unwrap_or(cut.len()));
-    let mut first: Value = serde_json::from_slice(first_line).unwrap_or_default();
+    let mut lines = strip_bom(cut).split_inclusive(|byte| *byte == b'\n');
+    let mut first: Value = serde_json::from_slice(lines.next().unwrap_or_default()).unwrap_or_default();
     let id = first["payload"]["id"].as_str().and_then(|id| id.parse::<Uuid>().ok());
     let id = id.ok_or_else(|| io::Error::other("the fork's session is no Codex rollout; fork again"))?;
     first["payload"]["model_provider"] = PROVIDER.into();
@@ -96,20 +95,35 @@ fn write_rollout(launch: &Launch, cut: &[u8], tool: Value) -> io::Result<(Uuid, 
 
     let path = sessions(launch).join(format!("rollout-2000-01-01T00-00-00-{id}.jsonl"));
     fs::create_dir_all(sessions(launch))?;
-    fs::write(&path, [first.to_string().into_bytes(), with_our_provider(rest)].concat())?;
+    let drops_thinking = launch.inputs.fork().is_some_and(|it| it.fork.drop_thinking);
+    let mut rollout = format!("{first}\n").into_bytes();
+    for line in lines {
+        let changed = with_our_provider(line).or_else(|| without_model_family(line).filter(|_| drops_thinking));
+        match changed {
+            Some(record) => writeln!(rollout, "{record}")?,
+            None => rollout.extend_from_slice(line),
+        }
+    }
+    fs::write(&path, rollout)?;
     Ok((id, path))
 }
 
+fn record_with(key: &str, line: &[u8]) -> Option<Value> {
+    memchr::memmem::find(line, key.as_bytes())?;
+    serde_json::from_slice(line).ok()
+}
+
 /// Newer versions name the provider again whenever they note the thread's settings.
-fn with_our_provider(lines: &[u8]) -> Vec<u8> {
-    let changed = |line: &[u8]| {
-        let text = str::from_utf8(line).ok().filter(|text| text.contains("model_provider_id"))?;
-        let mut record: Value = serde_json::from_str(text).ok()?;
-        *record.pointer_mut("/payload/thread_settings/model_provider_id")? = PROVIDER.into();
-        Some(format!("{record}\n").into_bytes())
-    };
-    lines
-        .split_inclusive(|byte| *byte == b'\n')
-        .flat_map(|line| changed(line).unwrap_or_else(|| line.to_vec()))
-        .collect()
+fn with_our_provider(line: &[u8]) -> Option<Value> {
+    let mut record = record_with("model_provider_id", line)?;
+    *record.pointer_mut("/payload/thread_settings/model_provider_id")? = PROVIDER.into();
+    Some(record)
+}
+
+/// Before it changes to a model that cannot read the old one's thinking, Codex has the conversation summarised.
+/// A fork that leaves the thinking out has no need of that, and must keep the conversation.
+fn without_model_family(line: &[u8]) -> Option<Value> {
+    let mut record = record_with("comp_hash", line)?;
+    record.get_mut("payload")?.as_object_mut()?.shift_remove("comp_hash")?;
+    Some(record)
 }

@@ -10,7 +10,7 @@ use crate::agent::prompt;
 use crate::setup::{AgentEnvironment, INSTALL, Inputs, PackageManager, SCRATCH, SkillFolders};
 
 fn program(environment: &AgentEnvironment) -> Command {
-    let mut command = environment.pi();
+    let mut command = environment.command(Path::new(INSTALL).join("bin/pi"));
     command.env(vars::PI_AGENT_DIR, agent_dir());
     command
 }

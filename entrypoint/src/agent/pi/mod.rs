@@ -5,6 +5,7 @@ mod config;
 mod history;
 mod launch;
 mod model_choice;
+mod request;
 mod session;
 mod small_window;
 
