@@ -32,6 +32,25 @@ fn a_run_outlasts_a_restart_of_the_api_server() {
 }
 
 #[test]
+fn only_what_changed_comes_back_from_a_pod() {
+    let gate = Gate::default();
+    let sandbox = Sandbox::new(gate.model());
+    sandbox.sh("git init -q; mkdir web; head -c 3MB /dev/urandom > web/blob; git add .; git commit -qm first");
+    let hx = sandbox.start("agent run --prompt 'do the task' --cwd web");
+    let run = sandbox.home.join("runs").join(sandbox.wait_for_a_round());
+    assert_contains(&sandbox.hx("run diff last", 0).stdout, "b/web/progress.txt");
+    assert!(megabytes(&run.join("checkpoints")) < 0.5);
+    gate.open();
+    hx.ends_with(0);
+    assert_eq!(stored_files(&run), "web/blob\nweb/progress.txt\n");
+
+    let replay = sandbox.json("replay last --anchor turn:1 --samples 1 --out ../replay", 0);
+    assert_eq!(replay["fidelity"]["tree"]["matches"], true);
+    assert!(megabytes(&sample_dirs(&replay, "control")[0]) < 0.5);
+    sandbox.assert_clean();
+}
+
+#[test]
 fn a_deleted_sample_is_retried_by_hx_and_not_by_the_cluster() {
     let gate = Gate::default();
     let sandbox = Sandbox::new(gate.model_for_a_replay());
