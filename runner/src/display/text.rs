@@ -3,7 +3,7 @@
 use serde_json::Value;
 use unicode_width::UnicodeWidthChar;
 
-use crate::transcript::dialect;
+use crate::transcript::{Action, dialect};
 
 pub use textwrap::core::display_width as width;
 
@@ -84,9 +84,20 @@ pub fn plain(value: &Value) -> String {
 
 /// A call as its tool and its main argument. It is not yet safe to show.
 pub fn call(name: &str, input: &Value) -> String {
-    let main = MAIN_ARGUMENTS.iter().find_map(|key| input[key].as_str());
+    let main = MAIN_ARGUMENTS.iter().find_map(|key| input[key].as_str().map(str::to_owned));
+    let main = main.or_else(|| subjects(name, input));
     let is_empty = input.is_null() || input.as_object().is_some_and(serde_json::Map::is_empty);
-    format!("{name} {}", main.map_or_else(|| if is_empty { String::new() } else { plain(input) }, str::to_owned))
+    format!("{name} {}", main.unwrap_or_else(|| if is_empty { String::new() } else { plain(input) }))
+}
+
+/// The commands and files inside an argument such as a script or a patch.
+fn subjects(name: &str, input: &Value) -> Option<String> {
+    let subject = |action| match action {
+        Action::Run { script: subject, .. } | Action::Edit(subject) | Action::Remove(subject) => Some(subject),
+        _ => None,
+    };
+    let found = Vec::from_iter(Action::of_tool(name, input, &[]).into_iter().filter_map(subject));
+    (!found.is_empty()).then(|| found.join(" · "))
 }
 
 /// The user's own words in a prompt, without what an agent wrapped them in.
@@ -137,6 +148,13 @@ mod tests {
         assert_eq!(fit("abcdef", 5), "abcd…");
         assert_eq!(fit("修复配置文件", 6), "修复…");
         assert_eq!(wrap("修复配置文件\n\nand more of it", 8, 3), ["修复配置", "文件", "and mor…"]);
+    }
+
+    #[test]
+    fn a_script_is_shown_by_its_commands() {
+        let script = "await tools.exec_command({cmd: 'ls'}); await tools.exec_command({cmd: 'pytest'})";
+        assert_eq!(call("exec", &serde_json::json!({"input": script})), "exec ls · pytest");
+        assert_eq!(call("exec", &"text(1)".into()), "exec text(1)");
     }
 
     #[test]

@@ -7,7 +7,7 @@ use anstyle::Style;
 use hx_checkpoint::Change;
 
 use super::{BOLD, CYAN, DIM, GREEN, Out, RED, YELLOW, paint, text};
-use crate::transcript::{Action, Call, Lane, Response, Step, StepKind, Transcript};
+use crate::transcript::{Call, Lane, Response, Step, StepKind, Transcript};
 
 const TEXT_LINES: usize = 6;
 const THINKING_LINES: usize = 3;
@@ -122,7 +122,11 @@ fn show_response(out: &mut Out, response: &Response, margin: &str, trunk: &str) 
     for (index, call) in response.calls.iter().enumerate() {
         let is_last = index + 1 == response.calls.len();
         let branch = paint(DIM, if is_last { "└─" } else { "├─" });
-        out.fitted(&format!("{margin}{branch} {} ", outcome_mark(call)), Style::new(), &title(call));
+        out.fitted(
+            &format!("{margin}{branch} {} ", outcome_mark(call)),
+            Style::new(),
+            &text::call(&call.name, &call.input.value()),
+        );
         if let Some(result) = call.result.as_ref().filter(|result| result.is_error) {
             out.fitted(
                 &format!("{margin}{}    ", paint(DIM, if is_last { " " } else { "│" })),
@@ -130,21 +134,6 @@ fn show_response(out: &mut Out, response: &Response, margin: &str, trunk: &str) 
                 &result.content.text(),
             );
         }
-    }
-}
-
-/// A call that is one text, such as a script or a patch, is shown by the commands and files in it.
-fn title(call: &Call) -> String {
-    let arguments = call.arguments();
-    let subject = |action| match action {
-        Action::Run { script: subject, .. } | Action::Edit(subject) | Action::Remove(subject) => Some(subject),
-        _ => None,
-    };
-    let subjects =
-        arguments["input"].is_string().then(|| Vec::from_iter(call.actions().into_iter().filter_map(subject)));
-    match subjects.filter(|subjects| !subjects.is_empty()) {
-        Some(subjects) => format!("{} {}", call.name, subjects.join(" · ")),
-        None => text::call(&call.name, &call.input.value()),
     }
 }
 

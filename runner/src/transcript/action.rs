@@ -4,7 +4,7 @@ use std::path::{Component, Path, PathBuf};
 
 use serde_json::Value;
 
-use super::{Call, dialect};
+use super::{Blob, Call, dialect};
 
 /// The names are those of many agents and of the harnesses that export ATIF, in lower case.
 const SHELLS: &[&str] = &[
@@ -66,15 +66,18 @@ pub enum Action {
 }
 
 impl Call {
-    /// A list of decisions does not say whose they are, so a tool is known by its name and not by its transcript.
     pub fn actions(&self) -> Vec<Action> {
-        let input = self.input.value();
-        let own = dialect::all().find_map(|dialect| dialect.actions(self, &input));
-        own.unwrap_or_else(|| Action::of_common_tool(&self.name, &input))
+        Action::of_tool(&self.name, &self.input.value(), &self.details)
     }
 }
 
 impl Action {
+    /// A list of decisions does not say whose they are, so a tool is known by its name and not by its transcript.
+    pub fn of_tool(tool: &str, input: &Value, details: &[Blob]) -> Vec<Self> {
+        let own = dialect::all().find_map(|dialect| dialect.actions(tool, input, details));
+        own.unwrap_or_else(|| Self::of_common_tool(tool, input))
+    }
+
     pub fn refused(self) -> Self {
         if matches!(self, Self::Edit(_) | Self::Remove(_)) { Self::Refused(self.into()) } else { self }
     }

@@ -133,6 +133,26 @@ fn the_hook_never_fails_leaves_the_repository_alone_and_can_be_pruned() {
 }
 
 #[test]
+fn the_hook_returns_when_git_hangs_and_no_older_checkpoint_stands_in() {
+    let sandbox = laptop();
+    sandbox.hx("record install --agent claude", 0);
+    sandbox.sh("git init -q; git commit -qm first --allow-empty");
+    let prompt = json!({"type": "user", "sessionId": "s", "cwd": sandbox.work, "timestamp": "2100-01-01T00:00:00Z", "message": {"content": "task"}});
+    fs::write(sandbox.path("s.jsonl"), prompt.to_string()).unwrap();
+    let event = json!({"session_id": "s", "cwd": sandbox.work}).to_string();
+    let origin =
+        |out: &str| sandbox.json(&format!("fork ../s.jsonl --anchor turn:0 --out ../{out}"), 0)["files"].take();
+    fire(&sandbox, &event);
+    assert_eq!(origin("a"), "checkpoint");
+
+    // git waits for its file watcher, and that for a line which comes only once the hook has returned.
+    sandbox.sh("mkfifo ../gate; git config core.fsmonitor 'read line < ../gate; false'");
+    fire(&sandbox, &event);
+    sandbox.sh("git config --unset core.fsmonitor; exec 3<>../gate; rm ../gate; echo >&3");
+    assert_eq!(origin("b"), "rebuilt");
+}
+
+#[test]
 fn a_fork_is_for_the_agent_that_is_asked_for_in_the_folder_of_the_anchor() {
     let sandbox = laptop();
     sandbox.sh(r#"sed -i '5,$s|"cwd":"/home/dev/app"|"cwd":"/home/dev/app/web"|' claude.jsonl; mkdir -p app/web"#);

@@ -21,7 +21,7 @@ pub use self::pi::convert::tests::{assert_every_cut_pairs_up, outline};
 pub use self::pi::convert::{lost_in_conversion, write_session as write_converted};
 use super::blob::Place;
 use super::read::Builder;
-use super::{Action, Call, FileFact, Transcript};
+use super::{Action, Blob, Call, FileFact, Transcript};
 
 /// The tools of the default agent that other agents' calls are converted to.
 pub const BASIC_TOOLS: [&str; 7] = ["read", "bash", "edit", "write", "grep", "find", "ls"];
@@ -98,7 +98,7 @@ pub trait Dialect {
     fn words_after_skill<'a>(&self, prompt: &'a str) -> Option<&'a str>;
 
     /// What a call of one of the agent's own tools does. `None` leaves it to the names that agents share.
-    fn actions(&self, _call: &Call, _input: &Value) -> Option<Vec<Action>> {
+    fn actions(&self, _tool: &str, _input: &Value, _details: &[Blob]) -> Option<Vec<Action>> {
         None
     }
 

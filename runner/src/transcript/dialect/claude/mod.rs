@@ -45,8 +45,8 @@ impl Dialect for Claude {
         rest.strip_suffix("</command-args>").filter(|words| !words.is_empty())
     }
 
-    fn actions(&self, call: &Call, input: &Value) -> Option<Vec<Action>> {
-        tools::action(&call.name, input).map(|action| vec![action])
+    fn actions(&self, tool: &str, input: &Value, _: &[Blob]) -> Option<Vec<Action>> {
+        tools::action(tool, input).map(|action| vec![action])
     }
 
     fn as_basic_tool(&self, call: &Call) -> Option<(&'static str, Value)> {

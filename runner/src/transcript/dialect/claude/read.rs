@@ -221,10 +221,11 @@ fn first_preserved(boundary: &Object) -> Option<String> {
 }
 
 fn is_resume_mark(record: &Object) -> bool {
-    let message = record.object("message").unwrap_or_default();
-    if message.raw("content").is_none_or(|json| json.len() > 200) {
+    // Every message comes through here, so most must be let go without being taken apart.
+    if !record.raw("message").is_some_and(|json| json.len() < 2000 && RESUME_MARKS.iter().any(|it| json.contains(it))) {
         return false;
     }
+    let message = record.object("message").unwrap_or_default();
     let text = match &message.objects("content")[..] {
         [block] => block.text("text"),
         _ => message.text("content"),

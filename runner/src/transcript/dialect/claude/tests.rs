@@ -92,6 +92,15 @@ fn what_the_model_saw_reaches_a_fork_or_is_named() {
 }
 
 #[test]
+fn what_starting_a_fork_left_in_a_session_is_no_step() {
+    let mut filler = record("assistant", "a", "u", json!([{"type": "text", "text": "No response requested."}]));
+    filler["message"]["model"] = "<synthetic>".into();
+    let transcript =
+        parse(lines([task(), filler, record("user", "v", "a", json!("hx-resume")), call("b", "v", "t", "ls")]));
+    assert_eq!((transcript.steps.len(), calls(&transcript, false)), (2, "t@1?".into()));
+}
+
+#[test]
 fn a_relative_path_starts_where_the_session_was() {
     let moved = [call("a", "u", "t1", "cd sub; cat a"), result("r", "a", "t1", ""), call("b", "r", "t2", "cat b")];
     let transcript = parse(lines([task()].into_iter().chain(moved.map(|record| with(record, "cwd", "/app/sub")))));

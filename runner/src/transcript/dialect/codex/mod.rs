@@ -51,8 +51,8 @@ impl Dialect for Codex {
         prompt.strip_prefix("$hxflow ")
     }
 
-    fn actions(&self, call: &Call, input: &Value) -> Option<Vec<Action>> {
-        tools::actions(call, input)
+    fn actions(&self, tool: &str, input: &Value, details: &[Blob]) -> Option<Vec<Action>> {
+        tools::actions(tool, input, details)
     }
 
     fn as_basic_tool(&self, call: &Call) -> Option<(&'static str, Value)> {

@@ -5,9 +5,9 @@ use serde_json::{Value, json};
 use super::script;
 use crate::transcript::{Action, Blob, Call};
 
-pub fn actions(call: &Call, input: &Value) -> Option<Vec<Action>> {
-    match &*call.name {
-        "exec" => input.as_str().or(input["input"].as_str()).map(|source| of_script(source, &call.details)),
+pub fn actions(tool: &str, input: &Value, details: &[Blob]) -> Option<Vec<Action>> {
+    match tool {
+        "exec" => input.as_str().or(input["input"].as_str()).map(|source| of_script(source, details)),
         name => of_tool(name, input),
     }
 }
