@@ -90,6 +90,8 @@ mod tests {
             assert_eq!(Sent::last_in(&cut), Ok(Some(request.clone())));
             assert_eq!(String::from_utf8_lossy(&cut).contains("future"), request.turn == 3);
         }
+        let resaved = format!("\u{feff}{}", file.replace('\n', "\r\n\r\n"));
+        assert_eq!(Sent::last_in(&cut(resaved.as_bytes(), 1)), Ok(Some(sent[2].clone())));
         let (_, without_first) = file.split_once('\n').unwrap();
         assert!(Sent::last_in(without_first.as_bytes()).unwrap_err().0.contains("damaged"));
     }

@@ -86,6 +86,8 @@ pub struct Round {
     /// The response's text, if the model has stopped.
     pub final_answer: Option<String>,
     pub finish: Option<Finish>,
+    /// False for an empty response that the session has no trace of. It uses up a round, and is no anchor.
+    pub is_turn: bool,
 }
 
 pub enum Verdict {

@@ -126,7 +126,7 @@ impl<'a> Conversation<'a> {
     }
 
     /// The agent is held while this runs.
-    async fn end_round(&mut self, Round { ids, final_answer, finish }: Round) -> Result<Verdict, Stop> {
+    async fn end_round(&mut self, Round { ids, final_answer, finish, is_turn }: Round) -> Result<Verdict, Stop> {
         let result_file = self.run.result.read_models_fields();
         let mut action = self.work.machine.step(Event::Round { final_answer, finish, result_file });
         if let (Action::Verify, Some(verifier)) = (&action, &mut self.work.verifier) {
@@ -135,8 +135,10 @@ impl<'a> Conversation<'a> {
             action = self.work.machine.step(Event::Verified(judgement));
         }
 
-        self.turn += 1;
-        self.work.checkpoints.start(self.turn);
+        if is_turn {
+            self.turn += 1;
+            self.work.checkpoints.start(self.turn);
+        }
         let progress = self.work.machine.progress.clone();
         self.run.trace.event(Traced::Round {
             turn: self.turn,

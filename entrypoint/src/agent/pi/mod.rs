@@ -258,6 +258,7 @@ fn read_round(payload: &str) -> Round {
         ids: round.get("ids").unwrap_or_default(),
         final_answer: round.string("text").filter(|_| round.get("calls") == Some(0)),
         finish: reports.last().and_then(|report| Finish::parse(&report.to_string()).ok()),
+        is_turn: true,
     }
 }
 

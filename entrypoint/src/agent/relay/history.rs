@@ -151,7 +151,7 @@ impl History {
     }
 
     fn splice_into(&mut self, wire: &dyn Wire, payload: &mut Payload, purpose: Purpose) {
-        let Some(splice) = &self.splice else { return };
+        let Some(splice) = &mut self.splice else { return };
         // Before any live response, the splice would also replace a compaction's own question.
         if purpose == Purpose::Compaction && !splice.has_live_response {
             return;

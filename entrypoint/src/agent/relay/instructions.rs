@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use serde_json::Value;
 
-use super::wire::{Wire, blocks_mut, list};
+use super::wire::{Wire, blocks_mut, texts};
 
 /// Something that an agent builds from files and puts into the conversation.
 pub struct Part {
@@ -69,11 +69,6 @@ fn replace<'a>(part: &Part, block: &mut Value, mut new_text: impl FnMut() -> Opt
         done += found.start + new_text.len();
     }
     !text.trim().is_empty()
-}
-
-fn texts(item: &Value) -> impl Iterator<Item = &str> {
-    let in_blocks = list(&item["content"]).iter().filter_map(|block| block["text"].as_str());
-    item["content"].as_str().into_iter().chain(in_blocks)
 }
 
 #[cfg(test)]

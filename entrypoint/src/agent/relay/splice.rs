@@ -1,35 +1,51 @@
 //! Keeps a fork's own start of the conversation in every request. An agent that resumes a session adds reminders
 //! and filler to it, so what it sends up to the first live response is replaced.
 
+use hx_contract::patch::Role;
 use serde_json::Value;
 
-use super::wire::{Wire, list};
+use super::wire::{Wire, texts};
 
 pub struct Splice {
     /// What the model is to see before its first live response.
     head: Vec<Value>,
     /// How the agent's own version of that begins, and how many of its items the model wrote.
-    opening: Vec<Value>,
+    opening: Vec<String>,
     models_items: usize,
+    /// How many texts of the user the head stands for.
+    users_texts: usize,
     pub has_live_response: bool,
 }
 
 impl Splice {
     pub fn new(wire: &dyn Wire, head: Vec<Value>, own: &[Value]) -> Self {
         let models_items = own.iter().filter(|item| wire.is_models(item)).count();
-        Self { head, opening: opening(own), models_items, has_live_response: false }
+        Self {
+            head,
+            opening: opening(own),
+            models_items,
+            users_texts: users_texts(own).count(),
+            has_live_response: false,
+        }
     }
 
     /// `None` if `own` does not go on from the anchor, as after a compaction.
-    pub fn apply(&self, wire: &dyn Wire, own: &[Value]) -> Option<Vec<Value>> {
-        if opening(own) != self.opening {
+    pub fn apply(&mut self, wire: &dyn Wire, own: &[Value]) -> Option<Vec<Value>> {
+        if !opening(own).starts_with(&self.opening) {
             return None;
         }
         let mut models = own.iter().enumerate().filter(|(_, item)| wire.is_models(item));
         let live = match models.nth(self.models_items) {
             Some((first_live, _)) => &own[first_live..],
             None if self.has_live_response => return None,
-            None => &[],
+            None => {
+                // After an empty response, the agent or the loop has asked again.
+                for text in users_texts(own).skip(self.users_texts) {
+                    wire.add(&mut self.head, Role::User, text);
+                    self.users_texts += 1;
+                }
+                &[]
+            }
         };
         let mut items = self.head.clone();
         wire.place_cache_marker(&mut items, live.is_empty());
@@ -38,12 +54,12 @@ impl Splice {
     }
 }
 
-/// The words of the first item, in whichever form it has them.
-fn opening(items: &[Value]) -> Vec<Value> {
-    match items.first().map(|item| &item["content"]) {
-        Some(text @ Value::String(_)) => vec![text.clone()],
-        content => content.into_iter().flat_map(list).map(|block| block["text"].clone()).collect(),
-    }
+fn opening(items: &[Value]) -> Vec<String> {
+    items.iter().take(1).flat_map(texts).map(|text| text.trim_end().to_owned()).collect()
+}
+
+fn users_texts(items: &[Value]) -> impl Iterator<Item = &str> {
+    items.iter().filter(|item| item["role"] == "user").flat_map(texts)
 }
 
 #[cfg(test)]
@@ -67,6 +83,11 @@ mod tests {
             first[2]["content"],
             json!([{"type": "text", "text": "note", "cache_control": {"type": "ephemeral"}}])
         );
+
+        let mut asked_again = Splice::new(&Anthropic, conversation("task A note"), &conversation("task A filler"));
+        asked_again.apply(&Anthropic, &conversation("task A filler again"));
+        let later = asked_again.apply(&Anthropic, &conversation("task A filler again B")).unwrap();
+        assert_eq!(Vec::from_iter(later.iter().flat_map(texts)), ["task", "A", "note", "again", "B"]);
 
         splice.has_live_response = true;
         for (own, sent) in [

@@ -159,9 +159,12 @@ impl<P: Program> Relay<P> {
     }
 
     fn end_round(&mut self, answer: &Answer, final_answer: Option<String>) -> Happening {
+        if answer.blocks.is_empty() {
+            return Happening::Round(Round { ids: Vec::new(), final_answer, finish: None, is_turn: false });
+        }
         self.marks = P::marks(answer);
         let ids = [answer.id.as_str()].into_iter().chain(answer.call_ids()).map(str::to_owned).collect();
-        Happening::Round(Round { ids, final_answer, finish: self.report.take() })
+        Happening::Round(Round { ids, final_answer, finish: self.report.take(), is_turn: true })
     }
 
     fn send(&mut self, held: Held, cx: &mut Context) -> Result<(), Stop> {
@@ -227,8 +230,11 @@ impl<P: Program> Relay<P> {
                 }
                 self.caveats.check(reading.model.as_deref().unwrap_or(&model), answer.dropped_thinking, cx.trace);
                 let speaker = (self.route.provider_name(), model.as_str());
-                messages::response(cx.trace, &answer, speaker, spending.usage, spending.cost_usd);
                 if !answer.blocks.is_empty() {
+                    messages::response(cx.trace, &answer, speaker, spending.usage, spending.cost_usd);
+                }
+                // An agent may leave a response with neither words nor calls out of its conversation.
+                if answer.call_ids().next().is_some() || !answer.text().trim().is_empty() {
                     self.history.note_live_response();
                 }
                 self.was_rejected = false;

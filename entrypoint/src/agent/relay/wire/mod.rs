@@ -99,6 +99,12 @@ pub fn string(value: &Value) -> String {
     value.as_str().unwrap_or_default().to_owned()
 }
 
+/// The words of a message, block by block.
+pub fn texts(item: &Value) -> impl Iterator<Item = &str> {
+    let in_blocks = list(&item["content"]).iter().filter_map(|block| block["text"].as_str());
+    item["content"].as_str().into_iter().chain(in_blocks)
+}
+
 /// A message's content as blocks, which it becomes if it was a string.
 pub fn blocks_mut<'a>(wire: &dyn Wire, item: &'a mut Value) -> Option<&'a mut Vec<Value>> {
     let content = item.get_mut("content")?;
