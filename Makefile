@@ -74,14 +74,14 @@ lint: tools
 
 test-quick: tools build-tests
 	$(if $(HX_TEST_TRANSCRIPTS),,@echo "==> HX_TEST_TRANSCRIPTS is not set, so the tests on public transcripts are left out")
-	$(CARGO_TEST) --lib --bins --test checkpoints --test cli -- $(WITH_TRANSCRIPTS)
+	$(CARGO_TEST) --lib --bins --test checkpoints --test cli --test simulations -- $(WITH_TRANSCRIPTS)
 	.ci/with-tools.sh node --test --test-reporter dot skills/tests/*.test.mjs runner/tests/browser/*.test.mjs
 
 test-podman: ready
 	$(PODMAN) $(CARGO_TEST) --test engines
 
 test-contract: ready
-	$(PODMAN) $(CARGO_TEST) --test contract --test replay --test runs -- $(WITH_TRANSCRIPTS)
+	$(PODMAN) $(CARGO_TEST) --test contract --test replay --test experiments --test runs -- $(WITH_TRANSCRIPTS)
 
 test-docker: test-podman
 	$(PODMAN) images/engines/with-docker.sh $(call suite,engines) --quiet

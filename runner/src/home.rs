@@ -48,6 +48,12 @@ impl Home {
         Ok(dir)
     }
 
+    /// A folder that goes when it is dropped. It is in the home, so that checkpoints in it are links and not copies.
+    pub fn scratch(&self) -> Result<tempfile::TempDir> {
+        let dir = self.dir("tmp")?;
+        tempfile::tempdir_in(&dir).cannot("create a folder in", &dir)
+    }
+
     /// Marks this home's containers, so that clean-up touches no others.
     pub fn label(&self) -> Result<String> {
         let real = fs::canonicalize(self.dir("")?).cannot("find", &self.root)?;

@@ -1,30 +1,52 @@
 //! The `hx` command. Its interface is the command line, so [`main`] is all that this library exports.
 //!
-//! ```text
-//! config ─▶ run ─▶ engine ─▶ store ─▶ transcript ─▶ interactive ─▶ fork ─▶ replay ─▶ compare ─▶ display, report
-//! ```
-//!
-//! Only `cli` and `display` print.
+//! Each module may use only those that are listed before it, which `modules_depend_one_way` holds them to.
+//! Only `cli`, `report` and `display` print.
 
-mod cli;
-mod compare;
-mod config;
-mod display;
-mod engine;
 mod error;
-mod fork;
+
 mod home;
-mod image;
-mod interactive;
-mod replay;
-mod report;
-mod run;
+
+mod git;
+
+mod config;
+
 mod store;
-mod transcript;
+
 mod workspace;
 
-pub use cli::main;
+mod engine;
 
-impl hx_contract::Versioned for replay::Plan {
-    const VERSION: u32 = hx_contract::FORMAT_VERSION;
-}
+mod image;
+
+mod transcript;
+
+mod interactive;
+
+mod fork;
+
+mod run;
+
+mod compare;
+
+mod display;
+
+mod treatment;
+
+mod experiment;
+
+mod replay;
+
+mod blame;
+
+mod fix;
+
+mod case;
+
+mod suite;
+
+mod report;
+
+mod cli;
+
+pub use cli::main;

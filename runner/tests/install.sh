@@ -37,11 +37,11 @@ expect "Installed package" cargo install --locked --debug --target-dir "${CARGO_
   --root cargo --git "file://$source" hx
 podman untag localhost/hx-agent localhost/hx-agent
 expect "Building localhost/hx-agent" cargo/bin/hx demo --backend podman --out first
-expect "<h1>Changed</h1>" cat first/report.html
+expect "<h1>Fixed</h1>" cat first/report.html
 
 say "hx from the archive builds an image with a team's skill"
 rm log
 tar -xzf "$archive" --strip-components 1
 expect "Built localhost/hx-team" ./hx image build --backend podman --skill skill --tag localhost/hx-team
-expect "Changed" ./hx demo --backend podman --image localhost/hx-team --out second
+expect "Verdict: Fixed" ./hx demo --backend podman --image localhost/hx-team --out second
 expect '"team-rules"' ./hx run get last --json

@@ -118,6 +118,21 @@ impl Archive {
         }
     }
 
+    /// The commit that the workspace's own repository is at, with its branch if it is on one.
+    pub fn head(&self) -> Option<(String, Option<String>)> {
+        let (head, refs) = match &self.format_1 {
+            Some(index) => format_1::refs(index)?,
+            None => {
+                let refs = self.snapshot.repositories.get(&Vec::new())?.refs();
+                (refs.get("HEAD")?, refs)
+            }
+        };
+        match head.strip_prefix("ref: ") {
+            Some(name) => Some((refs.get(name)?.clone(), name.strip_prefix("refs/heads/").map(str::to_owned))),
+            None => Some((head.clone(), None)),
+        }
+    }
+
     /// The git settings of whoever made the recording.
     pub fn user_git(&self) -> &UserGit {
         &self.snapshot.user_git

@@ -116,10 +116,19 @@ fn read_layer(file: File, content: &mut Writer) -> io::Result<Vec<(RelativePath,
     Ok(changes)
 }
 
-pub(crate) fn restore_repository(index: &Index, archive: &Archive, workspace: &Path) -> io::Result<()> {
+fn last_state(index: &Index) -> Option<&RepositoryState> {
     let mut fields = index.0.iter().rev().filter_map(|checkpoint| checkpoint.format_1.as_ref()).peekable();
     let is_repository = fields.peek().is_some_and(|last| last.is_repository);
-    let Some(state) = fields.find_map(|it| it.repository.as_ref()).filter(|_| is_repository) else { return Ok(()) };
+    fields.find_map(|it| it.repository.as_ref()).filter(|_| is_repository)
+}
+
+/// What HEAD holds, and the other refs.
+pub(crate) fn refs(index: &Index) -> Option<(&String, &BTreeMap<String, String>)> {
+    last_state(index).map(|state| (&state.head, &state.refs))
+}
+
+pub(crate) fn restore_repository(index: &Index, archive: &Archive, workspace: &Path) -> io::Result<()> {
+    let Some(state) = last_state(index) else { return Ok(()) };
 
     let (git, git_dir) = (Git::in_dir(workspace), workspace.join(".git"));
     git.text(&["init", "--quiet", "--template=", &format!("--object-format={}", state.object_format)], "")?;

@@ -11,6 +11,7 @@ pub const CHANGES: &str = "changes.patch";
 pub const CHECKPOINTS: &str = "checkpoints";
 pub const CHECK: &str = "check.json";
 pub const FORK: &str = "fork.json";
+pub const OVERLAY: &str = "overlay.json";
 
 pub const DEFAULT_WORKSPACE_DIR: &str = "/workspace";
 pub const DEFAULT_OUTPUT_DIR: &str = "/output";

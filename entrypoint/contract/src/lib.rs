@@ -8,15 +8,13 @@ pub mod files;
 pub mod fork;
 pub mod json;
 pub mod mask;
+pub mod overlay;
 pub mod patch;
 pub mod requests;
 pub mod settings;
 pub mod task;
 pub mod trace;
 pub mod vars;
-
-/// The version of `replay.json` and `verdict.json`.
-pub const FORMAT_VERSION: u32 = 1;
 
 /// The content of a stored file that has a `version`.
 pub trait Versioned: serde::de::DeserializeOwned {

@@ -1,12 +1,15 @@
 use std::path::PathBuf;
 
-use serde::Serialize;
+use hx_policy::stats::Arms;
 
 use super::Context;
-use crate::compare::{Arms, Comparison, Diff, Matching, Rule, Sample};
-use crate::display::{self, verdict};
+use super::drive::MAX_SAMPLES;
+use crate::compare::{Diff, Matching, Rule, Verdict};
+use crate::display;
 use crate::error::{Error, Result};
-use crate::replay::{Outcome, Replay};
+use crate::experiment::{Experiment, Kind};
+use crate::replay::{Groups, Outcome};
+use crate::report::Conclusion;
 use crate::store::home_relative;
 use crate::transcript::{Source, Transcript};
 
@@ -19,7 +22,7 @@ Examples:
   hx diff --control out/control-* --patched out/patched-* --expect changed")]
 pub struct Args {
     /// The control. Alone: a replay, or a folder under PATCHMEM_RUNS_DIR
-    #[arg(value_name = "CONTROL", required_unless_present_any = ["control", "patched"], conflicts_with_all = ["control", "patched", "expect"])]
+    #[arg(value_name = "CONTROL", required_unless_present_any = ["control", "patched"], conflicts_with_all = ["control", "patched", "expect", "max_samples"])]
     first: Option<String>,
     /// The patched run
     #[arg(value_name = "PATCHED")]
@@ -30,37 +33,27 @@ pub struct Args {
     /// Exit 1 if the decisions differ
     #[arg(long)]
     exit_code: bool,
-    /// The control group
+    /// The control group. A replay gives its control samples
     #[arg(long, value_name = "SOURCE", num_args = 1.., requires = "patched", help_heading = "Groups")]
     control: Vec<String>,
-    /// The patched group
+    /// The patched group. A replay gives its patched samples
     #[arg(long, value_name = "SOURCE", num_args = 1.., requires = "control", help_heading = "Groups")]
     patched: Vec<String>,
-    /// Exit 1 unless this holds: changed, check-improves, calls:TOOL[:TEXT] or avoids:TOOL[:TEXT]
+    /// Exit 1 unless this holds: changed, check-improves, check-not-worse[:POINTS], calls:TOOL[:TEXT] or avoids:TOOL[:TEXT]
     #[arg(long, value_name = "RULE", help_heading = "Groups")]
     expect: Vec<Rule>,
+    /// Judge as a sequential replay of up to this many an arm would, taking the samples in the order given
+    #[arg(long, value_name = "N", help_heading = "Groups", value_parser = clap::value_parser!(u16).range(1..=MAX_SAMPLES))]
+    max_samples: Option<u16>,
 }
 
 pub fn run(context: &Context, args: Args) -> Result<u8> {
     let names = match (&args.first, &args.second) {
         (None, _) => return groups(context, &args),
         (Some(control), Some(patched)) => [control.clone(), patched.clone()],
-        (Some(name), None) => match (pair_folder(name), Replay::find(&context.home, name)) {
-            (Some(dir), _) => {
-                ["control.jsonl", "patched.jsonl"].map(|file| dir.join(file).to_string_lossy().into_owned())
-            }
-            (None, replay) => {
-                let hint = "give two sources, a replay, or a folder under PATCHMEM_RUNS_DIR with control.jsonl and patched.jsonl";
-                let outcome = Outcome::judge(
-                    replay?
-                        .ok_or_else(|| Error::usage(format!("there is no replay or pair named {name}")).hint(hint))?,
-                );
-                let no_pair = || {
-                    Error::failure(format!("an arm of the replay {name} has no valid sample"))
-                        .hint("`hx report` says why")
-                };
-                return pair(context, &outcome.typical_diff_by(args.matching).ok_or_else(no_pair)?, args.exit_code);
-            }
+        (Some(name), None) => match pair_folder(name) {
+            Some(dir) => ["control.jsonl", "patched.jsonl"].map(|file| dir.join(file).to_string_lossy().into_owned()),
+            None => return typical_pair(context, name, &args),
         },
     };
     let read = |name: &String| -> Result<Transcript> {
@@ -83,6 +76,20 @@ pub fn run(context: &Context, args: Args) -> Result<u8> {
     pair(context, &Diff::new(&control, &patched, args.matching), args.exit_code)
 }
 
+fn typical_pair(context: &Context, name: &str, args: &Args) -> Result<u8> {
+    let replay = Experiment::find(&context.home, name)?.filter(|it| matches!(it.plan.kind, Kind::Replay(_)));
+    let replay = replay.ok_or_else(|| {
+        Error::usage(format!("there is no replay or pair named {name}")).hint(
+            "give two sources, a replay, or a folder under PATCHMEM_RUNS_DIR with control.jsonl and patched.jsonl",
+        )
+    })?;
+    let outcome = Outcome::judge(&replay);
+    let diff = outcome.typical_diff(1, args.matching).ok_or_else(|| {
+        Error::failure(format!("an arm of the replay {name} has no valid sample")).hint("`hx report` says why")
+    })?;
+    pair(context, &diff, args.exit_code)
+}
+
 fn pair_folder(name: &str) -> Option<PathBuf> {
     let runs =
         std::env::var("PATCHMEM_RUNS_DIR").ok().filter(|dir| !dir.is_empty()).map(|dir| home_relative(&dir).join(name));
@@ -96,40 +103,10 @@ fn pair(context: &Context, diff: &Diff, with_exit_code: bool) -> Result<u8> {
     Ok((with_exit_code && !diff.changed.is_empty()).into())
 }
 
-#[derive(Serialize)]
-struct Groups<'a> {
-    #[serde(flatten)]
-    comparison: &'a Comparison,
-    arms: Arms<Group<'a>>,
-}
-
-#[derive(Serialize)]
-struct Group<'a> {
-    samples: &'a [Sample],
-}
-
 fn groups(context: &Context, args: &Args) -> Result<u8> {
-    let mut seen = std::collections::HashSet::new();
-    let mut load = |name: &String| {
-        let source = Source::find(&context.home, name)?;
-        if !seen.insert(source.identity()) {
-            return Err(Error::usage(format!("{name} is given twice, and would count as two samples"))
-                .hint("give each run once"));
-        }
-        Ok(source)
-    };
-    let sources = [&args.control, &args.patched].map(|names| names.iter().map(&mut load).collect::<Result<Vec<_>>>());
-    let [control, patched] = sources.map(|sources| sources?.iter().map(Sample::load).collect::<Result<Vec<_>>>());
-    let mut samples = Arms { control: control?, patched: patched? };
-    let anchor = samples.control.iter().chain(&samples.patched).map(|sample| sample.anchor).max().unwrap_or(0);
-    let all = samples.control.iter_mut().chain(&mut samples.patched);
-    if all.filter(|sample| sample.anchor < anchor).map(|sample| sample.start_at(anchor)).count() > 0 {
-        tracing::info!("Comparing from turn:{anchor}, where some were forked.");
-    }
-    let comparison = Comparison::new(&samples, &args.expect, None);
-    context.report(&Groups { comparison: &comparison, arms: samples.map(|samples| Group { samples }) }, |out| {
-        verdict::show_evidence(out, &comparison, &samples);
-        verdict::show_verdict(out, &comparison);
-    })?;
-    Ok(comparison.exit_code().max((args.exit_code && comparison.verdict == crate::compare::Verdict::Changed).into()))
+    let names = Arms { control: args.control.as_slice(), patched: args.patched.as_slice() };
+    let groups = Groups::judge(&context.home, names, &args.expect, args.max_samples.map(usize::from))?;
+    context.report(&groups, |out| groups.report().show(out))?;
+    let has_changed = groups.judgement.comparisons[0].verdict == Verdict::Changed;
+    Ok(groups.exit_code().max((args.exit_code && has_changed).into()))
 }

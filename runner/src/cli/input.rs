@@ -4,9 +4,11 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
+use hx_contract::mask::Masker;
 use hx_contract::patch::{MAX_PATCH_BYTES, Patch};
 use hx_contract::task::MAX_REQUIREMENT_BYTES;
 
+pub use crate::display::quoted;
 use crate::error::{Context, Error, Result};
 
 /// Reads one byte past the limit, so that the caller can tell a file that is too long.
@@ -40,10 +42,10 @@ pub fn patch_of_message(message: &str) -> Result<Patch> {
     Ok(Patch::parse("--message", format!("role: user\n---\n{message}").as_bytes())?)
 }
 
-/// A word as it must be typed in a shell, for the commands that hx suggests.
-pub fn quoted(word: impl AsRef<std::ffi::OsStr>) -> String {
-    let word = word.as_ref().to_string_lossy();
-    shlex::try_quote(&word).unwrap_or_default().into_owned()
+/// A transcript of another agent may hold these.
+pub fn masker_of_this_shell() -> Masker {
+    let lossy = |text: std::ffi::OsString| text.to_string_lossy().into_owned();
+    Masker::new(&std::env::vars_os().map(|(name, value)| (lossy(name), lossy(value))).collect(), &[])
 }
 
 /// Such as `30d` or `12h`.

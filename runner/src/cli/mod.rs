@@ -1,12 +1,16 @@
 //! The command line. Each command has a file with its arguments and one function, which returns the exit code.
 
 mod agent;
+mod blame;
+mod case;
 mod completions;
 mod cost;
 mod demo;
 mod diff;
 mod doctor;
+mod drive;
 mod edit;
+mod fix;
 mod fork;
 mod image;
 mod input;
@@ -16,6 +20,8 @@ mod replay;
 mod report;
 mod run;
 mod sessions;
+mod test;
+mod treatments;
 mod view;
 
 use std::process::ExitCode;
@@ -31,7 +37,7 @@ use crate::store::Home;
 /// Each sample of a replay keeps its trace open.
 const OPEN_FILES: u64 = 10_240;
 
-/// Run a coding agent in a container, fork it at any turn, and test whether guidance changes what it does
+/// Run a coding agent in a container, find the turn that doomed a run, prove a fix, and keep it as a test
 #[derive(Parser)]
 #[command(
     name = "hx",
@@ -40,10 +46,12 @@ const OPEN_FILES: u64 = 10_240;
     after_help = "\
 Examples:
   hx demo                                   the whole story, with no API key
-  hx agent run --prompt 'add /api/health'   work in this folder until done
-  hx view last                              see its turns
-  hx edit last --anchor turn:3              write guidance into patch.md
-  hx replay last --patch patch.md           does that change what it does?"
+  hx agent run --prompt 'add /api/health' --verify 'npm test'
+  hx blame last                             which turn doomed it?
+  hx fix last                               prove a line for AGENTS.md that mends it
+  hx case add last --name health            keep the failure as a test
+  hx test --try-change origin/main          does an edit of the instructions break any case?
+  hx replay last -a turn:3 -m 'Try this.'   does a note change what it does?"
 )]
 struct Cli {
     #[command(subcommand)]
@@ -68,6 +76,12 @@ enum Command {
     View(view::Args),
     Edit(edit::Args),
     Replay(Box<replay::Args>),
+    Blame(Box<blame::Args>),
+    Fix(Box<fix::Args>),
+    /// Keep recorded runs as the tests of your instructions
+    #[command(subcommand)]
+    Case(case::Command),
+    Test(Box<test::Args>),
     Fork(fork::Args),
     Diff(diff::Args),
     Report(report::Args),
@@ -143,6 +157,10 @@ async fn dispatch(command: Command, context: &Context) -> Result<u8> {
         Command::View(args) => view::run(context, args),
         Command::Edit(args) => edit::run(context, args),
         Command::Replay(args) => replay::run(context, *args).await,
+        Command::Blame(args) => blame::run(context, *args).await,
+        Command::Fix(args) => fix::run(context, *args).await,
+        Command::Case(command) => case::dispatch(context, command),
+        Command::Test(args) => test::run(context, *args).await,
         Command::Fork(args) => fork::run(context, args),
         Command::Diff(args) => diff::run(context, args),
         Command::Report(args) => report::run(context, args),

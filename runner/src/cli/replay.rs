@@ -1,160 +1,127 @@
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use hx_contract::envelope::StopReason;
+use hx_policy::Design;
 
-use super::{Context, input};
-use crate::config::Choices;
-use crate::display::log::Status;
-use crate::display::{DIM, text, verdict};
-use crate::error::{Error, Result};
-use crate::replay::{self, Design, Ending, Method, Outcome, Replay};
-use crate::run::{Interrupt, Launcher};
-use crate::store::short_id;
+use super::drive::{self, MAX_SAMPLES, Prospect, SETTLED_FLAGS};
+use super::{Context, treatments};
+use crate::compare::Rule;
+use crate::error::Result;
+use crate::experiment::Experiment;
+use crate::replay::{self, Outcome, Request};
 use crate::transcript::Source;
 
-const MAX_SAMPLES: i64 = 2000;
+const DEFAULT_SAMPLES: u16 = 5;
 
-/// Fork a run at a turn, run control and patched samples, and say whether the patch changed anything
+/// Fork a run at a turn, and test whether a note, other instructions or another model changes what the agent does
 #[derive(clap::Args)]
 #[command(after_help = "\
+Each treatment flag adds one arm. They can be repeated and mixed, and all arms share one control.
+
 Examples:
   hx replay last --patch patch.md --samples 10 --check 'npm test'
-  hx replay out/ --patch patch.md --expect calls:read:new.yaml --expect avoids:edit:old.yaml
+  hx replay last --try-change HEAD --max-samples 20 --check 'npm test' --expect check-not-worse
+  hx replay last --anchor turn:3 -m 'Read the README.' -m 'Run the tests first.' --try-model openai/gpt-5.5
   hx replay session.jsonl --patch patch.md --cwd ~/src/app --turns 5
-  hx replay last --anchor turn:3       no patch: how much does the agent vary by itself?
-  hx replay --continue last
+  hx replay last --anchor turn:3       no treatment: how much does the agent vary by itself?
+  hx replay --continue last --max-samples 40
 
 Exit codes: 0 it ran and every rule held, 1 a rule did not, 2 usage, 4 interrupted, 10 invalid")]
 pub struct Args {
     /// A run, an output folder, a transcript file, or a session id
     #[arg(required_unless_present = "go_on")]
     source: Option<String>,
-    /// The patch. Without one, both arms are controls
-    #[arg(short, long, value_name = "FILE")]
-    patch: Option<PathBuf>,
-    /// The guidance itself, in place of a patch file
-    #[arg(short, long, value_name = "TEXT", conflicts_with = "patch", allow_hyphen_values = true)]
-    message: Option<String>,
-    /// turn:N or a message id [default: the patch's, or turn:0]
+    /// turn:N or a message id [default: the patch file's, or with no file turn:0]
     #[arg(short, long)]
     anchor: Option<String>,
-    /// Samples in each arm
-    #[arg(short = 'n', long, value_name = "N", default_value_t = 5, value_parser = clap::value_parser!(u16).range(1..=MAX_SAMPLES))]
-    samples: u16,
-    /// Containers at a time
-    #[arg(short, long, value_name = "N", default_value_t = 4, value_parser = clap::value_parser!(u16).range(1..=1000))]
-    jobs: u16,
-    #[command(flatten)]
-    method: Method,
+    /// Exactly this many samples in each arm [default: 5]
+    #[arg(short = 'n', long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=MAX_SAMPLES))]
+    samples: Option<u16>,
+    /// Up to this many in each arm, and stop as soon as the answer is clear
+    #[arg(long, value_name = "N", conflicts_with = "samples", value_parser = clap::value_parser!(u16).range(1..=MAX_SAMPLES))]
+    max_samples: Option<u16>,
+    /// Stop each sample this many turns after the anchor
+    #[arg(long, value_name = "K", value_parser = clap::value_parser!(u64).range(1..=100_000))]
+    turns: Option<u64>,
+    /// Run this in each sample's workspace first, to rebuild ignored files
+    #[arg(long, value_name = "CMD")]
+    setup: Option<String>,
+    /// Run this in each sample's final workspace, unseen by the model. Exit 0 is a pass
+    #[arg(long, value_name = "CMD")]
+    check: Option<String>,
+    /// Exit 1 unless this holds: changed, check-improves, check-not-worse[:POINTS], calls:TOOL[:TEXT] or avoids:TOOL[:TEXT]
+    #[arg(long, value_name = "RULE")]
+    expect: Vec<Rule>,
+    /// Give the control a neutral text where the patch goes
+    #[arg(long)]
+    placebo: bool,
     /// Give the samples a copy of this folder, for a transcript with no checkpoints
     #[arg(short = 'C', long, value_name = "DIR")]
     cwd: Option<PathBuf>,
-    /// Keep the replay in this empty folder [default: in HX_HOME]
-    #[arg(short, long, value_name = "DIR")]
-    out: Option<PathBuf>,
-    /// Run the samples that this replay still lacks
-    #[arg(long = "continue", visible_alias = "resume", value_name = "REPLAY", conflicts_with_all = [
-        "source", "patch", "message", "anchor", "samples", "turns", "setup", "check", "expect", "placebo", "pass_secrets",
-        "cwd", "out", "environment", "model", "image", "backend", "network",
-    ])]
+    /// Run the samples that this replay still lacks, or with --max-samples buy more
+    #[arg(
+        long = "continue", visible_alias = "resume", value_name = "REPLAY",
+        conflicts_with_all = ["source", "anchor", "samples", "turns", "setup", "check", "expect", "placebo", "cwd"],
+        conflicts_with_all = SETTLED_FLAGS, conflicts_with_all = treatments::NOTE_FLAGS, conflicts_with_all = treatments::TRY_FLAGS,
+    )]
     go_on: Option<String>,
     #[command(flatten)]
-    choices: Choices,
+    common: drive::Args,
+    // clap takes the values out as it fills these in, so the one that reads them comes first.
+    #[command(flatten)]
+    treatments: treatments::Typed,
+    #[command(flatten)]
+    _notes: treatments::NoteFlags,
+    #[command(flatten)]
+    _tries: treatments::TryFlags,
 }
 
 pub async fn run(context: &Context, args: Args) -> Result<u8> {
-    let (jobs, is_new) = (args.jobs.into(), args.go_on.is_none());
-    let (replay, launcher) = set_up(context, args).await?;
-    announce(&replay, &launcher, jobs, is_new);
-    let (id, total) = (short_id(&replay.plan.replay_id).to_owned(), replay.plan.slots.len());
+    let Args { common, max_samples, .. } = &args;
+    let lab = match &args.go_on {
+        Some(name) => {
+            let mut lab = common.reopen(context, name, "replay").await?;
+            max_samples.iter().try_for_each(|wanted| replay::top_up(&mut lab.experiment, (*wanted).into()))?;
+            lab
+        }
+        None => replay::start(&context.home, request(context, &args)?).await?,
+    };
+    let prospect = prospect(&lab.experiment);
+    let experiment = common.drive(context, lab, prospect, replay::run).await?;
+    drive::conclude(context, &experiment, &Outcome::judge(&experiment))
+}
 
-    let interrupt = Interrupt::on_signals()?;
-    let (status, mut announced) = (Status::bar(total), 0);
-    let ran = replay::run_samples(&replay, &launcher, jobs, &interrupt, |progress| {
-        let spent = text::spending(progress.spent.tokens, progress.spent.cost_usd);
-        if !status.is_shown()
-            && std::mem::replace(&mut announced, progress.finished * 4 / total) < progress.finished * 4 / total
-        {
-            tracing::info!("{}/{total} samples · {spent}", progress.finished);
-        }
-        status.set(progress.finished, spent);
-    });
-    let ending = ran.await;
-    drop(status);
-    let go_on = format!("go on with `hx replay --continue {id}`");
-    match ending {
-        Err(error) if is_new && !replay.has_spent() && context.home.active_ids().is_empty() => {
-            replay.discard(&context.home);
-            return Err(error);
-        }
-        Err(error) if replay.has_spent() => {
-            return Err(Error { hint: Some(format!("the finished samples are kept; {go_on}")), ..error });
-        }
-        Err(error) => return Err(error),
-        Ok(Ending::Interrupted) => tracing::warn!("interrupted; {go_on}"),
-        Ok(Ending::OverBudget) => {
-            tracing::warn!("--max-cost is reached; go on with `hx replay --continue {id} --max-cost USD`")
-        }
-        Ok(Ending::Complete) => {}
-    }
-
-    let outcome = Outcome::judge(replay);
-    outcome.save()?;
-    context.report(&outcome, |out| {
-        out.line("");
-        verdict::show_replay(out, &outcome);
-        out.wrapped([""; 2], DIM, &format!("For every sample and its files: hx report {id} --out report.html"), 3);
-    })?;
-    Ok(if matches!(ending, Ok(Ending::Interrupted)) {
-        StopReason::Cancelled.exit_code()
-    } else {
-        outcome.comparison.exit_code()
+fn request(context: &Context, args: &Args) -> Result<Request> {
+    let fixed = Design::Fixed { samples: args.samples.unwrap_or(DEFAULT_SAMPLES).into() };
+    Ok(Request {
+        treatments: args.treatments.read()?,
+        source: Source::find(&context.home, args.source.as_deref().unwrap_or_default())?,
+        anchor: args.anchor.clone(),
+        design: args.max_samples.map_or(fixed, |max| Design::sequential(max.into())),
+        turns: args.turns,
+        setup: args.setup.clone(),
+        check: args.check.clone(),
+        expect: args.expect.clone(),
+        placebo: args.placebo,
+        pass_secrets: args.common.pass_secrets,
+        max_cost: args.common.max_cost,
+        copy_of: args.cwd.clone(),
+        out: args.common.out.clone(),
+        choices: args.common.choices.clone(),
     })
 }
 
-async fn set_up(context: &Context, args: Args) -> Result<(Replay, Launcher)> {
-    let home = &context.home;
-    if let Some(name) = &args.go_on {
-        let unknown = || Error::usage(format!("there is no replay {name}")).hint("give its id, its folder, or `last`");
-        let mut replay = Replay::find(home, name)?.ok_or_else(unknown)?;
-        let launcher = replay::reopen(home, &replay, &args.choices).await?;
-        replay.plan.method.max_cost = args.method.max_cost.or(replay.plan.method.max_cost);
-        replay.save()?;
-        return Ok((replay, launcher));
-    }
-    let patch = args
-        .patch
-        .as_deref()
-        .map(input::patch)
-        .or_else(|| args.message.as_deref().map(input::patch_of_message))
-        .transpose()?;
-    let source = Source::find(home, &args.source.unwrap_or_default())?;
-    let Args { patch: patch_file, anchor, method, cwd: copy_of, out, choices, .. } = args;
-    replay::prepare(
-        home,
-        Design { source, patch, patch_file, anchor, samples: args.samples.into(), method, copy_of, out, choices },
-    )
-    .await
-}
-
-fn announce(replay: &Replay, launcher: &Launcher, jobs: usize, is_new: bool) {
-    let (plan, total) = (&replay.plan, replay.plan.slots.len());
-    let (id, engine) = (short_id(&plan.replay_id), launcher.engine.describe());
-    tracing::info!(
-        "Replay {id}: {0} + {0} samples from turn:{1}, {jobs} at a time on {engine}",
-        total / 2,
-        plan.anchor.turn
-    );
-    plan.caveats.iter().for_each(|caveat| tracing::warn!("{caveat}"));
-    plan.overrides.iter().for_each(|change| tracing::info!("Overridden in both arms: {change}"));
-    if is_new && plan.recorded.tokens > 0 {
-        let times = |count: usize| {
-            text::spending(plan.recorded.tokens.saturating_mul(count as u64), plan.recorded.cost_usd * count as f64)
-        };
-        tracing::info!(
-            "The recording spent {} after the anchor, so {total} samples may take {}.",
-            times(1),
-            times(total)
-        );
-    }
+fn prospect(experiment: &Experiment) -> Prospect {
+    let (plan, replay) = (&experiment.plan, replay::plan_of(experiment));
+    let (per_arm, arms) = (replay.design.limit(), plan.arms.len());
+    let counts = if arms == 2 {
+        format!("{per_arm} + {per_arm} samples")
+    } else {
+        format!("{per_arm} samples in each of {arms} arms")
+    };
+    let bound = if matches!(replay.design, Design::Fixed { .. }) { "" } else { "up to " };
+    let prompts = BTreeSet::from_iter(plan.starts.iter().map(|start| (&start.dir, start.rig))).len();
+    let estimate = plan.starts.first().map(|start| start.recorded.estimate).unwrap_or_default();
+    let shape = format!("{bound}{counts} from turn:{}", replay.anchor.turn);
+    Prospect { shape, max_samples: per_arm * arms, cost: estimate.times(per_arm * arms, prompts) }
 }

@@ -1,19 +1,20 @@
 use std::path::PathBuf;
 
 use hx_contract::mask::Masker;
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::Context;
+use super::{Context, input};
 use crate::compare::Sample;
 use crate::display;
 use crate::error::{Context as _, Error, Result};
-use crate::replay::{Outcome, Replay};
-use crate::report::{Format, Report};
+use crate::experiment::{Experiment, Kind};
+use crate::report::{Conclusion, Format, Report};
 use crate::run::RunState;
 use crate::store::Home;
 use crate::transcript::Source;
+use crate::{blame, fix, replay, suite};
 
-/// Write a report on a replay or a run
+/// Write a report on an experiment or a run
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -21,8 +22,8 @@ Examples:
   hx report 3f2a --format markdown >> \"$GITHUB_STEP_SUMMARY\"
   hx report replay/ --format junit --out junit.xml")]
 pub struct Args {
-    /// A replay or a run, by id or folder. `last` is the newest of either
-    #[arg(value_name = "RUN|REPLAY")]
+    /// A replay, blame, fix, test or run, by id or folder. `last` is the newest of them
+    #[arg(value_name = "RUN|EXPERIMENT")]
     subject: String,
     /// The kind of report [default: by the extension of --out, or markdown]
     #[arg(long, ignore_case = true)]
@@ -40,13 +41,14 @@ pub fn run(context: &Context, args: Args) -> Result<u8> {
         Some("xml") => Format::Junit,
         _ => Format::Markdown,
     });
-    let lossy = |text: std::ffi::OsString| text.to_string_lossy().into_owned();
-    let masker = Masker::new(&std::env::vars_os().map(|(name, value)| (lossy(name), lossy(value))).collect(), &[]);
-    let (page, mut document) = match find_replay(home, &args.subject)? {
-        Some(replay) => {
-            let outcome = Outcome::judge(replay);
-            (Report::of_replay(&outcome).render(format, &masker)?, json!(context.json.then_some(&outcome)))
-        }
+    let masker = input::masker_of_this_shell();
+    let (page, mut document) = match find_experiment(home, &args.subject)? {
+        Some(experiment) => match &experiment.plan.kind {
+            Kind::Replay(_) => render(context, &replay::Outcome::judge(&experiment), format, &masker)?,
+            Kind::Blame(plan) => render(context, &blame::Outcome::judge(&experiment, plan), format, &masker)?,
+            Kind::Fix(plan) => render(context, &fix::Outcome::judge(&experiment, plan), format, &masker)?,
+            Kind::Test(_) => render(context, &suite::Outcome::judge(&experiment), format, &masker)?,
+        },
         None => {
             let source = Source::find(home, &args.subject)?;
             let state = match (&source.run, &source.folder) {
@@ -74,16 +76,22 @@ pub fn run(context: &Context, args: Args) -> Result<u8> {
     }
 }
 
+/// The page, and with `--json` the document.
+fn render(context: &Context, conclusion: &impl Conclusion, format: Format, masker: &Masker) -> Result<(String, Value)> {
+    Ok((conclusion.report().render(format, masker)?, json!(context.json.then_some(conclusion))))
+}
+
 /// `None` if the name means a run.
-fn find_replay(home: &Home, name: &str) -> Result<Option<Replay>> {
-    let Some(replay) = Replay::find(home, name)? else { return Ok(None) };
+fn find_experiment(home: &Home, name: &str) -> Result<Option<Experiment>> {
+    let Some(experiment) = Experiment::find(home, name)? else { return Ok(None) };
+    let (kind, id) = (experiment.plan.kind.name(), &experiment.plan.id);
     match home.try_find_run(name)? {
         // Ids start with their time.
-        Some(run) if name.trim().eq_ignore_ascii_case("last") => Ok((replay.plan.replay_id > run.id).then_some(replay)),
+        Some(run) if name.trim().eq_ignore_ascii_case("last") => Ok((*id > run.id).then_some(experiment)),
         Some(run) => {
-            Err(Error::usage(format!("{name} matches the run {} and the replay {}", run.id, replay.plan.replay_id))
+            Err(Error::usage(format!("{name} matches the run {} and the {kind} {id}", run.id))
                 .hint("give more of the id"))
         }
-        None => Ok(Some(replay)),
+        None => Ok(Some(experiment)),
     }
 }

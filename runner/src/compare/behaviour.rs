@@ -49,9 +49,18 @@ const MAX_FOLDER_BYTES: usize = 512;
 
 /// `workspace` is the folder that the run started in.
 pub fn behaviours_of(call: &Call, workspace: Option<&str>) -> Vec<String> {
+    name(call, workspace).names
+}
+
+/// The files that it read, changed or ran, as absolute paths.
+pub fn paths_of(call: &Call, workspace: Option<&str>) -> Vec<PathBuf> {
+    name(call, workspace).paths
+}
+
+fn name<'a>(call: &Call, workspace: Option<&'a str>) -> Namer<'a> {
     let workspace = Path::new(workspace.unwrap_or(DEFAULT_WORKSPACE_DIR));
     let start = call.folder.as_deref().map_or(workspace, Path::new);
-    let mut namer = Namer { workspace, cwd: start.to_owned(), names: Vec::new() };
+    let mut namer = Namer { workspace, cwd: start.to_owned(), names: Vec::new(), paths: Vec::new() };
     let actions = call.actions();
     // A patch is applied whole or not at all. Among commands, a failure tells of the last one alone.
     let last_command = actions.iter().rposition(|action| matches!(action, Action::Run { .. }));
@@ -59,13 +68,14 @@ pub fn behaviours_of(call: &Call, workspace: Option<&str>) -> Vec<String> {
         start.clone_into(&mut namer.cwd);
         namer.action(action, call.has_failed() && last_command.is_none_or(|last| index >= last));
     }
-    namer.names
+    namer
 }
 
 struct Namer<'a> {
     workspace: &'a Path,
     cwd: PathBuf,
     names: Vec<String>,
+    paths: Vec<PathBuf>,
 }
 
 fn edited(has_failed: bool) -> &'static str {
@@ -105,6 +115,7 @@ impl Namer<'_> {
         let resolved = resolve(&self.cwd, path);
         if !resolved.starts_with("/dev") {
             self.names.push(format!("{verb} {}", resolved.strip_prefix(self.workspace).unwrap_or(&resolved).display()));
+            self.paths.push(resolved);
         }
     }
 

@@ -1,15 +1,22 @@
-//! What differs between runs: call by call for two of them, and beyond noise for two groups.
+//! What differs between runs: call by call for two of them, and beyond noise for groups.
 
 mod align;
 mod behaviour;
 mod diff;
+mod expectation;
+mod group;
 mod rule;
 mod sample;
-mod stats;
+mod validity;
 mod verdict;
+mod wording;
 
-pub use behaviour::behaviours_of;
+pub use behaviour::{behaviours_of, paths_of};
 pub use diff::{Change, ChangeKind, Diff, Matching};
-pub use rule::Rule;
-pub use sample::{Arms, Sample, image_digest};
-pub use verdict::{Behaviour, Comparison, Verdict, p_text};
+pub use expectation::{Candidate, Expectation};
+pub use group::{Aspect, Group, Losses};
+pub use rule::{CallPattern, Rule};
+pub use sample::{Sample, Scoring, image_digest};
+pub use validity::flaw_between;
+pub use verdict::{Behaviour, CheckOutcome, Comparison, Finding, Judgement, Rates, Shift, Verdict};
+pub use wording::p_text;

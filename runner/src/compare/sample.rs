@@ -1,31 +1,17 @@
 //! One run as a sample: what it did, and whether that counts as the agent's behaviour.
 
+use std::cell::OnceCell;
 use std::collections::BTreeSet;
 
-use hx_contract::envelope::StopReason;
+use hx_contract::envelope::{EndedBy, Envelope, Skills, StopReason};
 use hx_contract::trace::Event;
+use hx_policy::Observation;
 use serde::Serialize;
 
-use super::behaviours_of;
+use super::{Rule, behaviours_of};
 use crate::error::Result;
 use crate::store::OutputDir;
 use crate::transcript::{Decision, Lane, Source, Transcript};
-
-#[derive(Debug, Default, Clone, Copy, Serialize)]
-pub struct Arms<T> {
-    pub control: T,
-    pub patched: T,
-}
-
-impl<T> Arms<T> {
-    pub fn map<'a, U>(&'a self, mut convert: impl FnMut(&'a T) -> U) -> Arms<U> {
-        Arms { control: convert(&self.control), patched: convert(&self.patched) }
-    }
-
-    pub fn named(&self) -> [(&'static str, &T); 2] {
-        [("control", &self.control), ("patched", &self.patched)]
-    }
-}
 
 #[derive(Debug, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -44,19 +30,41 @@ pub struct Sample {
     pub request_hash: Option<String>,
     /// The hash of the workspace that it started in.
     pub tree: Option<String>,
-    /// The hash of its first request as it was sent.
     #[serde(skip)]
-    pub sent_hash: Option<String>,
-    #[serde(skip)]
-    pub failed_skills: Vec<String>,
+    pub traced: Traced,
     #[serde(skip)]
     pub folder: Option<OutputDir>,
     #[serde(skip)]
-    pub transcript: Option<Transcript>,
-    #[serde(skip)]
     pub anchor: u64,
     #[serde(skip)]
-    pub behaviours: BTreeSet<String>,
+    transcript: OnceCell<Option<Transcript>>,
+}
+
+/// What else its folder tells of how it ran.
+#[derive(Debug, Default)]
+pub struct Traced {
+    /// The same in every copy of one run.
+    pub identity: Option<String>,
+    /// The hash of its first request as it was sent.
+    pub sent_hash: Option<String>,
+    pub model: Option<String>,
+    pub skills: Skills,
+    pub failed_skills: Vec<String>,
+    pub caveats: Vec<String>,
+    pub has_requested: bool,
+    pub has_response: bool,
+    pub was_ended_by_the_agent: bool,
+    pub check_could_not_start: Option<String>,
+}
+
+/// What a sample is observed for.
+#[derive(Clone, Copy)]
+pub struct Scoring<'a> {
+    pub has_check: bool,
+    /// To pass, it must also make or avoid the calls that these name.
+    pub must: &'a [Rule],
+    /// The calls that these name are counted in each arm.
+    pub expect: &'a [Rule],
 }
 
 /// Engines write one id in several ways, such as `sha256:ID` and `NAME@sha256:ID`.
@@ -67,29 +75,62 @@ pub fn image_digest(id: &str) -> String {
 impl Sample {
     /// A bare transcript must be readable. An output folder that is not is a lost sample.
     pub fn load(source: &Source) -> Result<Self> {
-        let mut sample = Self { dir: source.name.clone(), folder: source.folder.clone(), ..Self::default() };
         let transcript = match source.read() {
             Err(error) if source.folder.is_none() => return Err(error),
             read => read.ok(),
         };
-        sample.transcript = transcript;
-        sample.start_at(sample.transcript.as_ref().map_or(0, |it| it.session.first_turn));
+        let mut sample = Self {
+            dir: source.name.clone(),
+            folder: source.folder.clone(),
+            anchor: transcript.as_ref().map_or(0, |it| it.session.first_turn),
+            traced: Traced { identity: transcript.as_ref().and_then(identity_of), ..Traced::default() },
+            transcript: transcript.into(),
+            ..Self::default()
+        };
         sample.lost = source.folder.as_ref().and_then(|folder| sample.read_outcome(folder).err());
         sample.valid = sample.lost.is_none();
         Ok(sample)
     }
 
+    pub fn of_folder(folder: OutputDir) -> Self {
+        Self::load(&Source::of_folder(folder)).unwrap_or_default()
+    }
+
+    pub fn transcript(&self) -> Option<&Transcript> {
+        self.transcript.get_or_init(|| Source::of_folder(self.folder.clone()?).read().ok()).as_ref()
+    }
+
+    /// Frees the memory and the open file of a folder's transcript until it is asked for again.
+    pub fn put_transcript_away(&mut self) {
+        if self.folder.is_some() {
+            self.transcript.take();
+        }
+    }
+
+    /// Those after its anchor.
     pub fn decisions(&self) -> Vec<Decision<'_>> {
-        let all = self.transcript.iter().flat_map(|transcript| transcript.decisions(false));
+        let all = self.transcript().into_iter().flat_map(|transcript| transcript.decisions(false));
         all.filter(|decision| decision.turn > self.anchor).collect()
     }
 
-    /// Only what comes after this turn counts.
-    pub fn start_at(&mut self, anchor: u64) {
-        self.anchor = anchor;
-        let cwd = self.transcript.as_ref().and_then(|it| it.session.cwd.as_deref());
-        let calls = self.decisions().into_iter().map(|decision| decision.call);
-        self.behaviours = calls.flat_map(|call| behaviours_of(call, cwd)).collect();
+    /// `None` if it is lost. A sample that ended itself before its check could run has not passed.
+    pub fn observe_after(&self, anchor: u64, scoring: Scoring) -> Option<Observation> {
+        let mut decisions = self.decisions();
+        decisions.retain(|decision| decision.turn > anchor);
+        let cwd = self.transcript().and_then(|it| it.session.cwd.as_deref());
+        let has_called = |rule: &Rule| rule.pattern().is_some_and(|pattern| pattern.occurs_in(&decisions));
+        let mut demands = Vec::from_iter(scoring.has_check.then_some(self.check == Some(true)));
+        let patterns = scoring.must.iter().filter(|rule| rule.pattern().is_some());
+        demands.extend(patterns.map(|rule| has_called(rule) == matches!(rule, Rule::Calls(_))));
+
+        let mut behaviours: BTreeSet<String> = decisions.iter().flat_map(|it| behaviours_of(it.call, cwd)).collect();
+        let ending = self.stop_reason.filter(|_| self.traced.was_ended_by_the_agent);
+        behaviours.extend(ending.map(|reason| format!("ended in {reason}")));
+        self.valid.then(|| Observation {
+            passed: demands.into_iter().reduce(|all, demand| all && demand),
+            behaviours,
+            calls: scoring.expect.iter().map(has_called).collect(),
+        })
     }
 
     pub fn image(&self) -> Option<String> {
@@ -98,31 +139,63 @@ impl Sample {
 
     /// The error says why the sample is lost.
     fn read_outcome(&mut self, folder: &OutputDir) -> Result<(), String> {
-        for event in folder.events() {
-            match event {
-                Event::Forked { restored_tree, .. } => self.tree = restored_tree,
-                Event::Request { hash, base_hash: base_hash @ Some(_), .. } => {
-                    (self.sent_hash, self.request_hash) = (Some(hash), base_hash)
-                }
-                Event::SkillInstallFailed { spec, .. } => self.failed_skills.push(spec),
-                _ => {}
-            }
-        }
+        folder.events().into_iter().for_each(|event| self.note(event));
         let result = folder.result().map_err(|error| error.message)?;
         (self.err, self.stop_reason) = (result.err, result.data.stop_reason);
         (self.tokens, self.cost_usd) = (result.data.usage.total_tokens, result.data.cost_usd);
-        self.check = folder.check().map(|check| check.passed);
+        self.traced.identity = Some(format!("{} {}", result.data.run_id, result.data.started_at));
+        if let Some(check) = folder.check() {
+            (self.check, self.traced.check_could_not_start) = (Some(check.passed), check.could_not_start);
+        }
+        self.judge_ending(result)
+    }
 
-        let last_response = self.transcript.iter().flat_map(|it| &it.steps).rfind(|step| step.response().is_some());
-        let msg = result.msg.unwrap_or_default();
-        match (self.err, self.stop_reason) {
-            (None, _) => Err("it did not finish".into()),
-            // Time that went on waiting for the provider says nothing about the agent.
-            (_, Some(StopReason::Timeout)) if last_response.is_none_or(|step| step.lane == Lane::Aborted) => {
-                Err(format!("{msg}, with no answer from the provider"))
+    fn note(&mut self, event: Event) {
+        let traced = &mut self.traced;
+        match event {
+            Event::Forked { restored_tree, .. } => self.tree = restored_tree,
+            Event::AgentReady { model, skills, .. } => (traced.model, traced.skills) = (model, skills),
+            Event::Request { hash, base_hash, .. } => {
+                traced.has_requested = true;
+                if base_hash.is_some() {
+                    (traced.sent_hash, self.request_hash) = (Some(hash), base_hash);
+                }
             }
-            (Some(0..=3), _) => self.transcript.as_ref().map(drop).ok_or_else(|| "it has no trace".into()),
-            (Some(err), reason) => Err(format!("{}: {msg}", reason.map_or(err.to_string(), |it| it.to_string()))),
+            Event::Responding { .. } | Event::Round { .. } => traced.has_response = true,
+            Event::SkillInstallFailed { spec, .. } => traced.failed_skills.push(spec),
+            Event::Caveat { detail } => traced.caveats.push(detail),
+            _ => {}
         }
     }
+
+    /// What the agent caused is an outcome. Only what it cannot have caused is a loss.
+    fn judge_ending(&mut self, result: Envelope) -> Result<(), String> {
+        let (msg, ended_by) = (result.msg.unwrap_or_default(), result.data.ended_by);
+        let Some(err) = self.err else { return Err("it did not finish".into()) };
+        let loss = format!("{}: {msg}", self.stop_reason.map_or(err.to_string(), |reason| reason.to_string()));
+        let Some(transcript) = self.transcript() else {
+            return Err(if err <= 3 { "it has no trace".into() } else { loss });
+        };
+        let last_response = transcript.steps.iter().rfind(|step| step.response().is_some());
+        let was_left_waiting = last_response.is_none_or(|step| step.lane == Lane::Aborted);
+        // A container that the kernel kills whole leaves no word on whose doing that was.
+        let is_out_of_memory = self.stop_reason == Some(StopReason::Oom) && self.traced.has_response;
+        self.traced.was_ended_by_the_agent = ended_by == Some(EndedBy::Agent) || is_out_of_memory;
+        match (ended_by, self.stop_reason) {
+            _ if self.traced.was_ended_by_the_agent => Ok(()),
+            (Some(EndedBy::Provider), _) => Err(loss),
+            (_, Some(StopReason::Timeout)) if was_left_waiting => {
+                Err(format!("{msg}, with no answer from the provider"))
+            }
+            _ if err <= 3 => Ok(()),
+            _ => Err(loss),
+        }
+    }
+}
+
+/// Forks keep their session's id, and lists of decisions have none.
+fn identity_of(transcript: &Transcript) -> Option<String> {
+    let session = transcript.session.id.as_deref().filter(|id| uuid::Uuid::try_parse(id).is_ok())?;
+    let last = transcript.steps.last().map(|step| step.id()).filter(|id| !id.is_empty())?;
+    Some(format!("{session} {last}"))
 }

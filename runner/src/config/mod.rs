@@ -17,6 +17,7 @@ pub use environment::{Backend, Environment, KubernetesSettings, Limits, Network}
 pub use outside::{ca_file, proxies, shell};
 pub use providers::Provider;
 pub use setup::{InputFile, Purpose, Setup};
+pub use yaml::{Document as YamlDocument, unquoted};
 
 use std::collections::BTreeMap;
 

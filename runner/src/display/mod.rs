@@ -8,7 +8,6 @@ pub mod runs;
 pub mod text;
 pub mod tree;
 pub mod turn;
-pub mod verdict;
 
 pub use out::{Out, print_bytes, print_json};
 
@@ -23,4 +22,10 @@ pub const CYAN: Style = AnsiColor::Cyan.on_default();
 
 pub fn paint(style: Style, text: impl std::fmt::Display) -> String {
     format!("{style}{text}{style:#}")
+}
+
+/// A word as it must be typed in a shell, for the commands that hx suggests.
+pub fn quoted(word: impl AsRef<std::ffi::OsStr>) -> String {
+    let word = word.as_ref().to_string_lossy();
+    shlex::try_quote(&word).unwrap_or_default().into_owned()
 }

@@ -9,8 +9,8 @@ use std::path::{Component, Path, PathBuf};
 
 use hx_checkpoint::Checkpoint;
 
-use super::git::{self, Git};
 use crate::error::{Context, Result};
+use crate::git::{self, Git};
 use crate::store::remove_tree;
 use crate::workspace;
 
@@ -23,6 +23,8 @@ pub struct Checkout {
     pub branch: Option<String>,
     /// Lines for `git update-index --index-info`.
     pub staged: Vec<String>,
+    /// For `git apply`, before `files` are laid over it.
+    pub patch: Vec<u8>,
     pub files: BTreeMap<PathBuf, Content>,
     /// Plain statements of where the files may not be as the session had them.
     pub doubts: Vec<String>,
@@ -48,7 +50,7 @@ pub fn is_plain(path: &Path) -> bool {
 
 impl Checkout {
     /// Names what a checkout of the commit cannot bring back.
-    pub(super) fn add_doubts_of_commit(&mut self) {
+    pub fn add_doubts_of_commit(&mut self) {
         let Some(commit) = &self.commit else { return };
         let file = |name: &str| Git(&self.root).text(&["cat-file", "blob", &format!("{commit}:{name}")]);
         let submodules = file(".gitmodules").map(|_| "Submodules are left empty.");
@@ -109,6 +111,9 @@ impl Checkout {
         if let Some(commit) = &self.commit {
             git(&["update-ref", if is_on_branch { "--deref" } else { "--no-deref" }, "HEAD", commit], &[])?;
             git(&["read-tree", "--reset", "-u", "HEAD"], &[])?;
+        }
+        if !self.patch.is_empty() {
+            git(&["apply", "--whitespace=nowarn"], &self.patch)?;
         }
         let staged = String::from_iter(self.staged.iter().flat_map(|line| [line, "\0"]));
         git(&["update-index", "-z", "--index-info"], staged.as_bytes()).map(drop)

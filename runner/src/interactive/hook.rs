@@ -11,8 +11,8 @@ use std::time::Duration;
 
 use hx_contract::json::{self, Object};
 
-use super::git::{Git, root_of};
 use super::journal::{Entry, Journal, State};
+use crate::git::{Git, root_of};
 use crate::home::{Home, create_private_dir};
 
 /// After this the session goes on without a checkpoint.

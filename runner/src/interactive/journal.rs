@@ -12,8 +12,8 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use super::checkout::{Checkout, Content};
-use super::git::{self, Git};
 use crate::error::{Context, Result};
+use crate::git::{self, Git};
 use crate::home::Home;
 use crate::transcript::Transcript;
 
@@ -162,7 +162,7 @@ impl Journal {
             Entry::Link(destination) => Content::Link(destination),
         };
         let files = files.into_iter().map(|(path, entry)| (path.into(), content(entry))).collect();
-        let mut checkout = Checkout { root, commit, branch, staged, files, doubts };
+        let mut checkout = Checkout { root, commit, branch, staged, files, doubts, ..Checkout::default() };
         checkout.add_doubts_of_commit();
         Some(checkout)
     }

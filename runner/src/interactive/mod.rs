@@ -3,11 +3,10 @@
 //! The user's repository is only ever read.
 
 mod checkout;
-mod git;
 pub mod hook;
 pub mod install;
 pub mod journal;
 mod rebuild;
 
-pub use checkout::Checkout;
+pub use checkout::{Checkout, is_plain};
 pub use rebuild::rebuild;

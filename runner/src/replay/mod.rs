@@ -1,16 +1,10 @@
-//! A replay as an experiment: plan it, run its samples, and judge what they did.
-//!
-//! Its folder holds `replay.json` (the plan), `fork/`, `samples/`, `lost/` and `verdict.json`. All state is
-//! on disk, so judging needs no engine and a replay that was cut short can go on.
+//! `hx replay`: any number of treatments against one control, at one anchor.
 
-mod design;
-mod fidelity;
-mod ledger;
+mod document;
+mod groups;
 mod outcome;
-mod plan;
-mod sampler;
+mod start;
 
-pub use design::{Design, prepare, reopen};
-pub use outcome::Outcome;
-pub use plan::{Method, Plan, Replay};
-pub use sampler::{Ending, run_samples};
+pub use groups::Groups;
+pub use outcome::{Outcome, plan_of};
+pub use start::{Request, run, start, top_up};

@@ -1,171 +1,75 @@
 //! Judges a replay from its folder alone.
 
-use std::collections::HashMap;
+use hx_policy::Design;
+use hx_policy::replay::Replay;
 
-use hx_contract::trace::Event;
-use serde::{Serialize, Serializer};
+use crate::compare::{self, Diff, Group, Judgement, Matching, Rule};
+use crate::experiment::{Experiment, Fidelity, Kind, ReplayPlan, Status};
+use crate::treatment::Reach;
 
-use super::fidelity::Fidelity;
-use super::ledger::Spent;
-use super::plan::{Arm, Plan, Replay};
-use crate::compare::{Arms, Comparison, Diff, Matching, Sample};
-use crate::display::text;
-use crate::error::Result;
-use crate::store::{self, OutputDir};
-
-const ARMS: Arms<Arm> = Arms { control: Arm::Control, patched: Arm::Patched };
-
-pub struct Outcome {
-    pub replay: Replay,
-    /// Those that have run.
-    pub samples: Arms<Vec<Sample>>,
-    pub comparison: Comparison,
-    pub fidelity: Fidelity,
-    spent: Spent,
+pub struct Outcome<'a> {
+    pub experiment: &'a Experiment,
+    pub plan: &'a ReplayPlan,
+    pub status: Status,
+    /// By arm, so the control's is first.
+    pub groups: Vec<Group>,
+    /// By treatment.
+    pub reaches: Vec<Option<Reach>>,
+    pub judgement: Judgement,
+    pub fidelity: Option<Fidelity>,
 }
 
-impl Replay {
-    fn attempts(&self) -> impl Iterator<Item = OutputDir> {
-        let kept = self.plan.slots.iter().map(|slot| OutputDir::new(&self.sample_dir(slot)));
-        kept.chain(self.lost_attempts(Arm::Control)).chain(self.lost_attempts(Arm::Patched))
-    }
-
-    pub(super) fn spent(&self) -> Spent {
-        self.attempts().map(|it| Spent::by(&it)).sum()
-    }
-
-    /// By requests and not by tokens, which some endpoints do not report.
-    pub fn has_spent(&self) -> bool {
-        self.attempts().any(|it| it.events().iter().any(|event| matches!(event, Event::Request { .. })))
+pub fn plan_of(experiment: &Experiment) -> &ReplayPlan {
+    match &experiment.plan.kind {
+        Kind::Replay(plan) => plan,
+        other => unreachable!("a {} is never taken for a replay", other.name()),
     }
 }
 
-impl Outcome {
-    pub fn judge(replay: Replay) -> Self {
-        let samples = ARMS.map(|arm| {
-            let dirs = replay.plan.slots.iter().filter(|slot| slot.arm == *arm).map(|slot| replay.sample_dir(slot));
-            let samples = dirs
-                .filter(|dir| dir.symlink_metadata().is_ok_and(|it| it.is_dir()))
-                .map(|dir| super::sampler::load(&dir));
-            samples.collect::<Vec<_>>()
-        });
-        let fidelity = Fidelity::new(&replay.plan, &samples);
-        let comparison = Comparison::new(&samples, &replay.plan.method.expect, Fidelity::flaw(&replay.plan, &samples));
-        Self { spent: replay.spent(), replay, samples, comparison, fidelity }
-    }
-
-    pub fn save(&self) -> Result<()> {
-        store::write_json(&self.replay.dir.join("verdict.json"), self)
-    }
-
-    fn missing(&self) -> usize {
-        self.replay.plan.slots.len() - self.samples.control.len() - self.samples.patched.len()
-    }
-
-    /// In each arm, the place of the valid sample that agrees most with the others there.
-    pub fn typical(&self) -> Arms<Option<usize>> {
-        self.samples.map(|samples| {
-            let valid = || samples.iter().enumerate().filter(|(_, sample)| sample.valid);
-            let mut shown_by = HashMap::<&String, i64>::new();
-            valid().flat_map(|(_, sample)| &sample.behaviours).for_each(|name| *shown_by.entry(name).or_default() += 1);
-            let total = valid().count() as i64;
-            let disagreement =
-                |sample: &Sample| sample.behaviours.iter().map(|name| total - 2 * shown_by[name]).sum::<i64>();
-            valid().min_by_key(|(_, sample)| disagreement(sample)).map(|(index, _)| index)
-        })
-    }
-
-    pub fn typical_diff_by(&self, matching: Matching) -> Option<Diff<'_>> {
-        let Arms { control, patched } = self.typical();
-        Some(Diff::new(
-            &self.samples.control[control?].decisions(),
-            &self.samples.patched[patched?].decisions(),
-            matching,
-        ))
-    }
-
-    pub fn typical_diff(&self) -> Option<Diff<'_>> {
-        self.typical_diff_by(Matching::Aligned)
-    }
-
-    /// What a reader should know before acting on the verdict.
-    pub fn notes(&self) -> Vec<String> {
-        let plan = &self.replay.plan;
-        let replaced = ARMS.map(|arm| self.replay.lost_attempts(*arm).len());
-        let notes = [
-            (self.missing() > 0)
-                .then(|| format!("Incomplete: {} of {} samples have not run.", self.missing(), plan.slots.len())),
-            plan.patch.is_none().then(|| {
-                "There is no patch, so both arms are controls: this is how the agent varies by itself.".into()
-            }),
-            plan.patch_for(Arm::Control).map(|placebo| format!("The control got a placebo: \"{}\"", placebo.text)),
-            plan.method.turns.map(|turns| {
-                format!("Each sample could take {} after the anchor.", text::count(turns as usize, "turn"))
-            }),
-            (replaced.control + replaced.patched > 0).then(|| {
-                format!(
-                    "Attempts that were lost or cut short: {} control, {} patched.",
-                    replaced.control, replaced.patched
-                )
-            }),
-        ];
-        let spent = format!("Spent {}.", text::spending(self.spent.tokens, self.spent.cost_usd));
-        notes.into_iter().flatten().chain(self.fidelity.sentences()).chain([spent]).collect()
+pub(super) fn policy_of(experiment: &Experiment) -> Replay {
+    let (plan, ReplayPlan { design, anchor, .. }) = (&experiment.plan, plan_of(experiment));
+    Replay {
+        design: *design,
+        anchor: anchor.turn,
+        treatments: plan.arms.len() - 1,
+        has_check: plan.subjects[0].can_pass(),
+        goals: Rule::goals(&plan.expect),
     }
 }
 
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-struct Document<'a> {
-    version: u32,
-    replay_id: &'a str,
-    dir: String,
-    source: &'a str,
-    anchor: &'a crate::transcript::Anchor,
-    patch: &'a Option<hx_contract::patch::Patch>,
-    placebo: bool,
-    complete: bool,
-    arms: Arms<ArmDocument<'a>>,
-    diff: Option<Diff<'a>>,
-    #[serde(flatten)]
-    comparison: &'a Comparison,
-    fidelity: &'a Fidelity,
-    spent: Spent,
-}
+impl<'a> Outcome<'a> {
+    pub fn judge(experiment: &'a Experiment) -> Self {
+        let (plan, policy) = (&experiment.plan, policy_of(experiment));
+        let found = policy.judge(&experiment.log.observations());
+        // With one treatment, reports and messages keep calling its arm "patched".
+        let label = |arm: usize| if arm == 1 && plan.arms.len() == 2 { "patched" } else { &plan.arms[arm].name };
+        let mut groups =
+            Vec::from_iter((0..plan.arms.len()).map(|arm| experiment.group(label(arm), |cell| cell.arm == arm)));
 
-#[derive(Serialize)]
-struct ArmDocument<'a> {
-    samples: &'a [Sample],
-    lost: usize,
-    retried: usize,
-}
+        let (control, treated) = groups.split_at_mut(1);
+        let (mut reaches, mut flaws) = (Vec::new(), Vec::new());
+        for ((arm, group), place) in plan.arms[1..].iter().zip(treated).zip(1..) {
+            let reach = arm.reach(&mut control[0], group);
+            let unloaded =
+                experiment.trial(policy.cell(place)).ok().and_then(|trial| arm.unloaded_skill(&trial.skills));
+            let flaw = unloaded
+                .or_else(|| experiment.outage())
+                .or_else(|| compare::flaw_between(&control[0], group))
+                .or_else(|| reach.as_ref()?.flaw());
+            flaws.push((arm.name.as_str(), flaw));
+            reaches.push(reach);
+        }
+        let is_sequential = matches!(policy.design, Design::Sequential { .. });
+        let judgement = Judgement::new(&found, &flaws, &plan.expect, is_sequential);
+        let fidelity = plan.start(policy.cell(0)).map(|start| Fidelity::new(plan, start, &groups));
+        let status = experiment.status(&found.next);
+        Self { experiment, plan: plan_of(experiment), status, groups, reaches, judgement, fidelity }
+    }
 
-impl Serialize for Outcome {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let Plan { replay_id, source, anchor, patch, method, .. } = &self.replay.plan;
-        let arm = |arm, samples| ArmDocument {
-            samples,
-            lost: <[Sample]>::iter(samples).filter(|sample| !sample.valid).count(),
-            retried: self.replay.lost_attempts(arm).len(),
-        };
-        let document = Document {
-            version: hx_contract::FORMAT_VERSION,
-            replay_id,
-            dir: self.replay.dir.display().to_string(),
-            source,
-            anchor,
-            patch,
-            placebo: method.placebo,
-            complete: self.missing() == 0,
-            arms: Arms {
-                control: arm(Arm::Control, &self.samples.control),
-                patched: arm(Arm::Patched, &self.samples.patched),
-            },
-            diff: self.typical_diff(),
-            comparison: &self.comparison,
-            fidelity: &self.fidelity,
-            spent: self.spent,
-        };
-        document.serialize(serializer)
+    /// The control's most typical sample against that of an arm.
+    pub fn typical_diff(&self, arm: usize, matching: Matching) -> Option<Diff<'_>> {
+        let [control, patched] =
+            [0, arm].map(|arm| Some(self.groups[arm].samples[self.groups[arm].typical()?].decisions()));
+        Some(Diff::new(&control?, &patched?, matching))
     }
 }

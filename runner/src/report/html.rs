@@ -1,13 +1,16 @@
 //! The HTML report. askama escapes every value, and the page's policy lets only its one script run.
 
+use std::ops::Range;
+
 use askama::Template;
 use base64::Engine;
 use hx_contract::mask::Masker;
+use hx_policy::stats::{ALPHA, Share};
 use sha2::{Digest, Sha256};
 
 use super::row::{Entry, Row};
-use super::{Report, Tone};
-use crate::compare::{Behaviour, p_text};
+use super::{Curve, Report, Tone};
+use crate::compare::{Behaviour, Comparison, p_text};
 use crate::display::text;
 
 const SCRIPT: &str = include_str!("../../templates/report.js");
@@ -20,8 +23,8 @@ const EXCERPT_BUDGET: usize = 10_000_000;
 struct Page<'a> {
     report: &'a Report<'a>,
     script_hash: String,
-    varying: Vec<&'a Behaviour>,
-    constant: Vec<&'a Behaviour>,
+    /// Each section's title, with the places of its samples in `panels`.
+    sections: Vec<(&'a str, Range<usize>)>,
     panels: Vec<Panel<'a>>,
 }
 
@@ -33,37 +36,81 @@ struct Panel<'a> {
 }
 
 pub fn render(report: &Report, masker: &Masker) -> askama::Result<String> {
-    let calls: usize = report.rows.iter().map(|row| row.sample.decisions().len()).sum();
+    let calls: usize = report.rows().map(|row| row.sample.decisions().len()).sum();
     let excerpt_bytes = (EXCERPT_BUDGET / (3 * calls).max(1)).clamp(100, 4000);
-    let panel = |row| Panel {
-        row,
-        entries: Row::entries(row, masker, excerpt_bytes),
-        changes: row.changes(masker),
-        check_output: row.check_output(),
-    };
-    let (varying, constant) = report.comparison.iter().flat_map(|it| &it.behaviours).partition(|it| it.varies());
+    let (mut sections, mut panels) = (Vec::new(), Vec::new());
+    for section in report.sections.iter().filter(|section| !section.rows.is_empty()) {
+        sections.push((section.title.as_str(), panels.len()..panels.len() + section.rows.len()));
+        for row in &section.rows {
+            let entries = row.entries(masker, excerpt_bytes);
+            panels.push(Panel { row, entries, changes: row.changes(masker), check_output: row.check_output() });
+        }
+    }
     let script_hash = base64::prelude::BASE64_STANDARD.encode(Sha256::digest(SCRIPT));
-    Page { report, script_hash, varying, constant, panels: report.rows.iter().map(panel).collect() }.render()
+    Page { report, script_hash, sections, panels }.render()
 }
 
 impl Page<'_> {
-    fn tone(&self) -> &'static str {
-        match self.report.tone {
-            Tone::Good => "good",
-            Tone::Open => "open",
-            Tone::Bad => "bad",
-        }
-    }
-
     /// Colours a decision by the arm that does it more, if that is beyond chance.
     fn leaning(&self, entry: &Entry) -> &'static str {
-        let mut significant = self.varying.iter().take_while(|it| it.is_significant());
+        let behaviours = self.report.comparisons.iter().map(|comparison| &comparison.behaviours);
+        let mut significant = behaviours.flat_map(|all| all.iter().take_while(|it| it.is_significant()));
         match significant.find(|it| entry.behaviours.contains(&it.name)) {
             Some(behaviour) if behaviour.rates.shift() > 0.0 => "patched",
             Some(_) => "control",
             None => "",
         }
     }
+}
+
+impl Tone {
+    fn class(self) -> &'static str {
+        match self {
+            Self::Good => "good",
+            Self::Neutral => "neutral",
+            Self::Open => "open",
+            Self::Bad => "bad",
+        }
+    }
+}
+
+/// One anchor's pass rate, with its places in the drawing.
+struct Dot {
+    label: String,
+    x: String,
+    y: String,
+    interval: [String; 2],
+}
+
+impl Curve {
+    fn across(&self, turn: u64) -> String {
+        percent(&(turn as f64 / self.last_turn.max(1) as f64))
+    }
+
+    fn dots(&self) -> Vec<Dot> {
+        let down = |rate: f64| percent(&(1.0 - rate));
+        let dot = |(anchor, share): &(u64, Share)| Dot {
+            label: format!("turn:{anchor}: {share} passed"),
+            x: self.across(*anchor),
+            y: down(share.rate()),
+            interval: share.interval(ALPHA).map(down),
+        };
+        self.points.iter().map(dot).collect()
+    }
+
+    /// The left edge and the width of the turns that may be at fault.
+    fn band(&self) -> Option<[String; 2]> {
+        self.suspects.map(|[first, last]| [self.across(first.saturating_sub(1)), self.across(last + 1 - first)])
+    }
+
+    fn ticks(&self) -> Vec<(u64, String)> {
+        let turns = (0..=self.last_turn).step_by(self.last_turn.div_ceil(10).max(1) as usize);
+        turns.map(|turn| (turn, self.across(turn))).collect()
+    }
+}
+
+fn behaviours(comparison: &Comparison, that_vary: bool) -> Vec<&Behaviour> {
+    comparison.behaviours.iter().filter(|behaviour| behaviour.varies() == that_vary).collect()
 }
 
 fn percent(rate: &f64) -> String {

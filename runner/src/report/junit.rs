@@ -1,29 +1,30 @@
-//! JUnit XML: a case for each rule. With no rule, or an invalid experiment, the verdict is a case itself.
+//! JUnit XML: a test for each rule, and for whatever else the experiment decides.
 
 use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
 
-use super::{Report, Tone};
+use super::{Problem, Report};
 use crate::display::text;
 
 pub fn render(report: &Report) -> Result<String, quick_junit::SerializeError> {
-    let case = |name: &str, problem: Option<NonSuccessKind>, detail: &str| {
-        let mut status = problem.map_or_else(TestCaseStatus::success, TestCaseStatus::non_success);
+    let case = |name: &str, problem: Option<Problem>, detail: &str| {
+        let mut status = match problem {
+            None => TestCaseStatus::success(),
+            Some(Problem::Failed) => TestCaseStatus::non_success(NonSuccessKind::Failure),
+            Some(Problem::Broken) => TestCaseStatus::non_success(NonSuccessKind::Error),
+            Some(Problem::Skipped) => TestCaseStatus::skipped(),
+        };
         status.set_message(text::fit(detail, 500));
         let mut case = TestCase::new(text::visible(name), status);
-        case.set_classname(if report.comparison.is_some() { "hx.replay" } else { "hx.run" })
-            .set_system_out(text::visible_lines(detail));
+        case.set_classname(format!("hx.{}", report.kind)).set_system_out(text::visible_lines(detail.trim()));
         case
     };
-    let verdict = format!("{}. {}", report.headline, report.summary);
-    let rules = report.comparison.iter().flat_map(|comparison| &comparison.expectations);
-    let mut cases: Vec<TestCase> =
-        rules.map(|it| case(&it.rule, (!it.held).then_some(NonSuccessKind::Failure), &it.detail)).collect();
-    match (report.comparison, report.tone) {
-        (Some(_), Tone::Bad) => cases.push(case("verdict", Some(NonSuccessKind::Error), &verdict)),
-        (Some(_), _) => cases.extend(cases.is_empty().then(|| case("verdict", None, &verdict))),
-        (None, tone) => cases.push(case("run", (tone != Tone::Good).then_some(NonSuccessKind::Failure), &verdict)),
-    }
+    let rules = report.rules.iter().map(|it| case(&it.rule, (!it.held).then_some(Problem::Failed), &it.detail));
+    let tests = report.tests.iter().map(|it| case(&it.name, it.problem, &it.detail));
     let mut suite = TestSuite::new(text::visible(&report.title));
-    suite.add_test_cases(cases).set_system_out(verdict);
+    suite.add_test_cases(rules.chain(tests)).set_system_out(format!(
+        "{}. {}",
+        report.headline,
+        report.summary.join(" ")
+    ));
     quick_junit::Report::new("hx").add_test_suite(suite).to_string()
 }

@@ -1,71 +1,119 @@
 //! Markdown for a pull-request comment. Every list is bounded, so it stays below GitHub's 65,536 characters.
 
 use hx_contract::mask::Masker;
+use hx_policy::stats::ALPHA;
 
-use super::{Report, row};
-use crate::compare::{ChangeKind, Comparison, p_text};
+use super::{Curve, Report, Table, Tone, row};
+use crate::compare::{ChangeKind, Comparison, Diff, Expectation, p_text};
 use crate::display::text;
+use crate::transcript::Decision;
 
 const LISTED: usize = 15;
 const BLOCK_BYTES: usize = 6000;
+/// All that is quoted, together.
+const QUOTED_BYTES: usize = 12_000;
+const TABLE_ROWS: usize = 100;
+const COMPARISONS: usize = 4;
 /// Invisible, and enough to stop a mention, an issue reference or a link from being recognised.
 const WORD_JOINER: char = '\u{2060}';
 
 pub fn render(report: &Report, masker: &Masker) -> String {
-    let mut parts = vec![format!("## {}: {}", plain(&report.title), plain(&report.headline)), plain(&report.summary)];
-    parts.extend(report.comparison.and_then(|it| it.check.as_ref()).map(|check| plain(&check.sentence())));
-    parts.extend(
-        report.quote.iter().map(|quote| format!("{}:\n\n{}", plain(&quote.caption), block("text", &quote.text))),
-    );
-    parts.extend(report.comparison.into_iter().flat_map(tables));
-    if let Some(diff) = report.diff.as_ref().filter(|diff| !diff.changed.is_empty()) {
-        let lines = diff.changed.iter().take(4 * LISTED).flat_map(|change| {
-            let before = change.before.filter(|_| change.kind != ChangeKind::Added).map(|call| ('-', call));
-            before
-                .into_iter()
-                .chain(change.after.map(|call| ('+', call)))
-                .map(|(sign, call)| format!("{sign} {}\n", row::title(call, masker)))
-        });
-        parts.push(folded("One typical pair", &block("diff", &lines.collect::<String>())));
-    }
-    if let ([row], None) = (&report.rows[..], report.comparison) {
-        let decisions = row.sample.decisions();
-        let lines = decisions
+    let mut parts = vec![format!("## {}: {}", plain(&report.title), plain(&report.headline))];
+    parts.extend(report.summary.iter().take(LISTED / 2).map(|paragraph| plain(paragraph)));
+    parts.push(
+        report
+            .key_facts
             .iter()
-            .map(|it| format!("turn {} [{}] {}\n", it.turn, it.call.outcome(), row::title(it.call, masker)));
-        parts.push(folded("Decisions", &block("text", &lines.collect::<String>())));
-        parts.extend(
-            Some(row.changes(masker)).filter(|it| !it.is_empty()).map(|it| folded("File changes", &block("diff", &it))),
-        );
+            .map(|(label, fact)| format!("- **{label}:** {}\n", plain(&text::fit(fact, 200))))
+            .collect(),
+    );
+    parts.extend(report.table.iter().flat_map(named_rows));
+    parts.push(rules(report.rules));
+    for quote in &report.quotes {
+        let words = text::excerpt(&quote.text, QUOTED_BYTES / report.quotes.len());
+        parts.push(match quote.is_diff && words.lines().count() > LISTED {
+            true => folded("The change", &format!("{}:\n\n{}", plain(&quote.caption), block("diff", &words))),
+            false => {
+                format!("{}:\n\n{}", plain(&quote.caption), block(if quote.is_diff { "diff" } else { "text" }, &words))
+            }
+        });
+    }
+    parts.extend(report.curve.iter().map(pass_rates));
+    for comparison in report.comparisons.iter().take(COMPARISONS) {
+        parts.push(match behaviours(comparison) {
+            table if report.comparisons.len() == 1 || table.is_empty() => table,
+            table => folded("Behaviours", &format!("{}:\n\n{table}", code(&comparison.name))),
+        });
+    }
+    parts.extend(report.diff.iter().map(|diff| typical_pair(diff, masker)));
+    for row in report.rows().filter(|row| row.side == "run") {
+        let decisions = row.sample.decisions();
+        let line =
+            |it: &Decision| format!("turn {} [{}] {}\n", it.turn, it.call.outcome(), row::title(it.call, masker));
+        parts.push(folded("Decisions", &block("text", &String::from_iter(decisions.iter().map(line)))));
+        let changes = Some(row.changes(masker)).filter(|changes| !changes.is_empty());
+        parts.extend(changes.map(|changes| folded("File changes", &block("diff", &changes))));
     }
     parts.push(report.notes.iter().take(LISTED).map(|note| format!("- {}\n", plain(&text::fit(note, 400)))).collect());
-    parts.push(folded(
-        "Details",
-        &report.facts.iter().map(|(label, value)| format!("- {label}: {}\n", code(value))).collect::<String>(),
-    ));
+    parts.extend((!report.next.is_empty()).then(|| format!("Next:\n\n{}", block("sh", &report.next.join("\n")))));
+    let facts = report.facts.iter().map(|(label, value)| format!("- {label}: {}\n", code(value)));
+    parts.push(folded("Details", &facts.collect::<String>()));
     parts.iter().map(|part| part.trim_end()).filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n") + "\n"
 }
 
-fn tables(comparison: &Comparison) -> [String; 2] {
-    let table = |head: &str, rows: String| {
-        if rows.is_empty() {
-            rows
-        } else {
-            format!("{head}\n|{}\n{rows}", " --- |".repeat(head.matches('|').count() - 1))
-        }
+/// The cells are Markdown already.
+fn table(head: &[&str], rows: impl Iterator<Item = Vec<String>>) -> String {
+    let rows = String::from_iter(rows.map(|cells| format!("| {} |\n", cells.join(" | "))));
+    if rows.is_empty() { rows } else { format!("| {} |\n|{}\n{rows}", head.join(" | "), " --- |".repeat(head.len())) }
+}
+
+/// Of many rows, only those that show something stay in sight.
+fn named_rows(Table { head, rows }: &Table) -> [String; 2] {
+    let line = |(tone, cells): &(Tone, Vec<String>)| {
+        let rest = cells[1..].iter().map(|words| plain(&text::fit(words, 60)));
+        let rest =
+            rest.map(|words| if *tone == Tone::Bad && !words.is_empty() { format!("**{words}**") } else { words });
+        Vec::from_iter([cell(&cells[0])].into_iter().chain(rest))
     };
-    let rules = comparison.expectations.iter().take(2 * LISTED);
-    let rules = rules.map(|it| {
-        format!("| {} | {} | {} |\n", cell(&it.rule), if it.held { "held" } else { "**failed**" }, plain(&it.detail))
-    });
-    let behaviours = comparison.behaviours.iter().filter(|it| it.varies()).take(LISTED).map(|it| {
+    let (shown, quiet): (Vec<_>, Vec<_>) =
+        rows.iter().partition(|(tone, _)| *tone != Tone::Open || rows.len() <= LISTED / 2);
+    let more = format!("{} more", quiet.len());
+    let [shown, quiet] = [shown, quiet].map(|rows| table(head, rows.into_iter().take(TABLE_ROWS / 2).map(line)));
+    [shown, folded(&more, &quiet)]
+}
+
+fn rules(rules: &[Expectation]) -> String {
+    let line = |it: &Expectation| {
+        vec![cell(&it.rule), if it.held { "held" } else { "**failed**" }.into(), plain(&text::fit(&it.detail, 300))]
+    };
+    table(&["Rule", "Result", "Evidence"], rules.iter().take(2 * LISTED).map(line))
+}
+
+fn behaviours(comparison: &Comparison) -> String {
+    let rows = comparison.behaviours.iter().filter(|it| it.varies()).take(LISTED).map(|it| {
         let p = if it.is_significant() { format!("**{}**", p_text(it.p_adjusted)) } else { p_text(it.p_adjusted) };
-        format!("| {} | {} | {} | {p} |\n", cell(&it.name), it.rates, text::points(it.rates.interval))
+        vec![cell(&it.name), it.rates.shares.to_string(), text::points(it.rates.interval), p]
     });
-    [
-        table("| Rule | Result | Evidence |", rules.collect()),
-        table("| Behaviour | Control → patched | Shift in points (95%) | Corrected p |", behaviours.collect()),
-    ]
+    table(&["Behaviour", "Control → patched", "Shift in points (95%)", "Corrected p"], rows)
+}
+
+fn pass_rates(curve: &Curve) -> String {
+    let rows = curve.points.iter().take(TABLE_ROWS).map(|(anchor, share)| {
+        let [low, high] = share.interval(ALPHA).map(|end| 100.0 * end);
+        vec![format!("turn:{anchor}"), share.to_string(), format!("{low:.0}% to {high:.0}%")]
+    });
+    folded("The pass rate along the turns", &table(&["From", "Passed", "95% interval"], rows))
+}
+
+fn typical_pair(diff: &Diff, masker: &Masker) -> String {
+    let mut lines = String::new();
+    for change in diff.changed.iter().take(4 * LISTED) {
+        let before = change.before.filter(|_| change.kind != ChangeKind::Added).map(|call| ('-', call));
+        for (sign, call) in before.into_iter().chain(change.after.map(|call| ('+', call))) {
+            lines += &format!("{sign} {}\n", row::title(call, masker));
+        }
+    }
+    if lines.is_empty() { lines } else { folded("One typical pair", &block("diff", &lines)) }
 }
 
 /// One paragraph in which nothing is markup.

@@ -11,9 +11,11 @@ use crate::transcript::Call;
 const MAX_CHANGES_BYTES: usize = 100_000;
 
 pub struct Row<'a> {
-    pub arm: &'static str,
-    pub number: usize,
+    pub name: String,
+    /// `control`, `patched` or `run`.
+    pub side: &'static str,
     pub is_typical: bool,
+    pub passed: Option<bool>,
     pub sample: &'a Sample,
 }
 
@@ -35,21 +37,17 @@ pub fn title(call: &Call, masker: &Masker) -> String {
 }
 
 impl Row<'_> {
-    pub fn name(&self) -> String {
-        if self.arm == "run" { "The run".into() } else { format!("{} {}", self.arm, self.number) }
-    }
-
     pub fn ending(&self) -> String {
-        let check = self.sample.check.map(|passed| if passed { "check passed" } else { "check failed" }.to_owned());
-        match &self.sample.lost {
-            Some(why) if self.arm != "run" => text::fit(&format!("left out: {why}"), 200),
-            _ => Vec::from_iter(self.sample.stop_reason.map(|reason| reason.to_string()).into_iter().chain(check))
-                .join(", "),
+        if let Some(why) = self.sample.lost.as_ref().filter(|_| self.side != "run") {
+            return text::fit(&format!("left out: {why}"), 200);
         }
+        let reason = self.sample.stop_reason.map(|reason| reason.to_string());
+        let check = self.passed.map(|passed| if passed { "passed" } else { "failed" }.to_owned());
+        Vec::from_iter(reason.into_iter().chain(check)).join(", ")
     }
 
     pub fn entries(&self, masker: &Masker, max_bytes: usize) -> Vec<Entry> {
-        let Some(transcript) = &self.sample.transcript else { return Vec::new() };
+        let Some(transcript) = self.sample.transcript() else { return Vec::new() };
         let excerpt = |text: &str| text::excerpt(masker.text(text).trim_end(), max_bytes);
         let mut entries = Vec::new();
         for (turn, response) in

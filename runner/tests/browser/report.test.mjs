@@ -46,7 +46,7 @@ const sides = (page) => page.locator("#pair .side").allTextContents();
 
 test("it leads with the verdict and the patch, and plots both rates", async () => {
   const page = await open();
-  assert.match(await page.locator(".lead").innerText(), /^Changed[^]*Use new\.yaml\./);
+  assert.match(await page.locator(".lead").innerText(), /^Better[^]*Use new\.yaml\./);
   const row = page.locator("tr.significant", { hasText: "edited new.yaml" });
   assert.match(await row.innerText(), /0\/4 → 4\/4/);
   const [control, patched] = await Promise.all(["circle", "path"].map((mark) => row.locator(mark).boundingBox()));

@@ -6,6 +6,7 @@ mod support;
 
 mod bad_input;
 mod edit;
+mod modules;
 mod reference;
 mod sessions;
 mod stored;

@@ -1,6 +1,6 @@
 //! What a released hx stored must open, whole, in every later one. The fixtures are never rewritten.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::support::sandbox::fingerprint;
 use crate::support::*;
@@ -33,13 +33,23 @@ fn a_run_of_format_1() {
 fn a_replay_of_format_1() {
     let sandbox = sandbox();
     insta::assert_snapshot!(session(&sandbox, &["diff last", "report last", "report last --format junit"]));
-    assert_contains(&sandbox.hx("report last --format html", 0).stdout, "<h1>Changed</h1>");
-    let stored: serde_json::Value = sh(&sandbox.home, "cat replays/*/verdict.json").parse().unwrap();
+    assert_contains(&sandbox.hx("report last --format html", 0).stdout, "<h1>Better</h1>");
+    let stored: Value = sh(&sandbox.home, "cat replays/*/verdict.json").parse().unwrap();
     let judged = sandbox.json("report last", 0);
     for key in
         ["verdict", "pValue", "behaviours", "check", "expectations", "fidelity", "diff", "patch", "anchor", "spent"]
     {
-        assert_eq!(judged[key], stored[key], "{key}");
+        assert_eq!(to_ten_places(&judged[key]), to_ten_places(&stored[key]), "{key}");
+    }
+}
+
+/// The last digits of a p depend on the order of its sums.
+fn to_ten_places(value: &Value) -> Value {
+    match value {
+        Value::Number(number) if number.is_f64() => format!("{:.10}", number.as_f64().unwrap()).into(),
+        Value::Array(items) => items.iter().map(to_ten_places).collect(),
+        Value::Object(fields) => fields.iter().map(|(key, field)| (key.clone(), to_ten_places(field))).collect(),
+        other => other.clone(),
     }
 }
 

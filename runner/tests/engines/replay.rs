@@ -39,6 +39,17 @@ fn a_planted_effect_is_changed() {
     hold_against_podman(&json!([replay["verdict"], replay["pValue"], behaviours, first_requests]));
 }
 
+#[test]
+fn an_edited_instruction_file_is_found_better() {
+    let sandbox = Sandbox::new(serve(follow_instructions));
+    sandbox.sh(&format!("echo Guess. > AGENTS.md; mkdir ../files; echo '{GUIDANCE}' > ../files/AGENTS.md"));
+    sandbox.record("");
+    let replay =
+        sandbox.json(&format!("replay last --try-files ../files --samples 4 {CHECK} --expect check-improves"), 0);
+    assert_eq!((&replay["finding"], &replay["fidelity"]["exact"]), (&json!("better"), &json!(true)), "{replay:#}");
+    sandbox.assert_clean();
+}
+
 /// The model gives fresh ids in each recording.
 fn without_call_ids(request: &Request) -> String {
     request.history.iter().fold(request.raw.clone(), |raw, message| match &message.role {

@@ -10,6 +10,7 @@ use super::{bash, done, serve};
 pub const GUIDANCE: &str = "Use new.yaml.";
 /// The flags that add the guidance where `follow_guidance` decides.
 pub const PATCH: &str = "--anchor turn:1 --message 'Use new.yaml.'";
+pub const CHECK: &str = "--check 'grep 30 new.yaml'";
 
 /// Writes old.yaml in its second turn, or new.yaml if it was told to.
 pub fn follow_guidance(request: &Request) -> Reply {
@@ -18,6 +19,12 @@ pub fn follow_guidance(request: &Request) -> Reply {
         _ if request.mentions(GUIDANCE) => bash("echo 30 > new.yaml").finish("done", "Wrote new.yaml."),
         _ => bash("echo 30 > old.yaml").finish("done", "Wrote old.yaml."),
     }
+}
+
+/// Writes new.yaml if its system prompt has the guidance, and takes no notice of a note.
+pub fn follow_instructions(request: &Request) -> Reply {
+    let name = if request.system.contains(GUIDANCE) { "new.yaml" } else { "old.yaml" };
+    bash(&format!("echo 30 > {name}")).finish("done", "Wrote it.")
 }
 
 /// Keeps a run going until the test has done something to it.

@@ -52,6 +52,10 @@ impl RepositoryChange {
 }
 
 impl Repository {
+    pub(crate) fn refs(&self) -> &BTreeMap<String, String> {
+        &self.state.refs
+    }
+
     pub(crate) fn apply(&mut self, change: RepositoryChange) {
         if let Some(state) = change.state {
             self.state = state;

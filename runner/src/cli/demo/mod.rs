@@ -14,6 +14,7 @@ use crate::config::{Backend, Config, Network};
 use crate::display::{BOLD, CYAN, Out, paint};
 use crate::error::{Context as _, Error, Result};
 use crate::fork::create_empty_dir;
+use crate::git::{self, Git};
 use crate::run::ScriptedRoute;
 use crate::{engine, store};
 
@@ -23,9 +24,12 @@ macro_rules! example {
     };
 }
 
-const FILES: [(&str, &str); 5] = example!("README.md", "config/old.yaml", "config/new.yaml", "server.sh", "test.sh");
+const FILES: [(&str, &str); 6] =
+    example!("AGENTS.md", "README.md", "config/old.yaml", "config/new.yaml", "server.sh", "test.sh");
 const TASK: &str = "Raise the request timeout to 30 seconds.";
-const GUIDANCE: &str = "old.yaml is obsolete. The live settings are in new.yaml.";
+const CHECK: &str = "sh test.sh";
+/// With a fixed author and date, the first commit is the one that the cases in `examples/hx-cases` refer to.
+const COMMIT_VARS: [(&str, &str); 3] = [("NAME", "hx"), ("EMAIL", "hx@localhost"), ("DATE", "2026-01-01T00:00:00Z")];
 
 /// Tell the whole story on a small repository, with a scripted model and no API key
 #[derive(clap::Args)]
@@ -67,39 +71,38 @@ pub async fn run(context: &Context, args: Args) -> Result<u8> {
     write_example(&dir, &environment.to_string())?;
     let mut stage = Stage {
         out: Out::for_people(context.json),
-        dir: dir.clone(),
+        dir: dir.join("app"),
         home: context.home.path().into(),
         is_quiet: context.json,
     };
 
     stage.out.paragraph("The model in this demo is scripted and varies at random, so it needs no API key. The containers, the agent and the statistics are real.");
-    stage.tell("1. The agent edits a stale config, and the tests fail.");
-    stage.hx(&["agent", "run", "--cwd", "app", "--environment", "scripted.json", "--prompt", TASK], 1)?;
+    stage.tell("1. The agent edits a stale config, and the test fails.");
+    stage.hx(&["agent", "run", "--environment", "../scripted.json", "--prompt", TASK, "--verify", CHECK], 1)?;
     // Not `last`, which could be a real run that started meanwhile.
-    let is_ours = |id: &String| context.home.run(id).manifest().is_ok_and(|it| it.workspace == Some(dir.join("app")));
+    let is_ours =
+        |id: &String| context.home.run(id).manifest().is_ok_and(|it| it.workspace.as_ref() == Some(&stage.dir));
     let run =
         context.home.ids("runs").into_iter().find(is_ours).ok_or_else(|| Error::failure("the demo's run is gone"))?;
     let run = store::short_id(&run);
-    stage.tell("2. It went wrong in turn 2, so one sentence goes in just before that.");
-    stage.hx(&["edit", run, "--anchor", "turn:1", "--message", GUIDANCE], 0)?;
-    stage.tell("3. Fork the run there, files included: 10 samples without the sentence and 10 with it.");
-    stage.hx(
-        &["replay", run, "--patch", "patch.md", "--samples", "10", "--check", "sh test.sh", "--out", "replay"],
-        0,
-    )?;
-    stage.tell("4. Which file is edited moved beyond chance. The model reads the README and runs git on coin flips: those counts differ too, and that is noise.");
-    stage.hx(&["report", "replay", "--out", "report.html"], 0)?;
+    stage.tell("2. Fork it at several turns, files included, to find the one that doomed it.");
+    stage.hx(&["blame", run], 0)?;
+    stage.tell("3. Ask for lessons, try each in AGENTS.md, and confirm the best on fresh samples.");
+    stage.hx(&["fix", run, "--candidates", "2", "--apply", "--out", "../fix"], 0)?;
+    stage.tell("4. Keep the failure, so that `hx test` catches the edit that takes the lesson out again.");
+    stage.hx(&["case", "add", run, "--name", "stale-config"], 0)?;
+    stage.hx(&["report", "../fix", "--out", "../report.html"], 0)?;
     let report = dir.join("report.html");
     stage.out.say(format!("Open {}", report.display()));
 
     stage.tell("The same with a real model, in your own repository:");
     for line in [
         "export ANTHROPIC_API_KEY=...",
-        "hx agent run --prompt 'your task'",
-        "hx view last",
-        "hx edit last --anchor turn:1",
-        "hx replay last --patch patch.md --samples 10 --check 'your tests'",
-        "hx report last --out report.html",
+        "hx agent run --prompt 'your task' --verify 'your tests'",
+        "hx blame last",
+        "hx fix last",
+        "hx case add last --name NAME",
+        "hx test --try-change origin/main",
     ] {
         stage.out.line(format!("  {line}"));
     }
@@ -115,10 +118,18 @@ fn write_example(dir: &Path, environment: &str) -> Result<()> {
         .into_iter()
         .chain([(dir.join("scripted.json"), environment)]);
     files.into_iter().try_for_each(|(path, content)| fs::write(&path, content).cannot("write", &path))?;
-    // The story works in a plain folder too, on a machine with no git.
-    let script =
-        "git init -q && git add . && git -c user.name=hx -c user.email=hx@localhost commit -qm 'Add the server'";
-    let _ = Command::new("sh").args(["-c", script]).current_dir(&app).env("GIT_CONFIG_GLOBAL", "/dev/null").output();
+    for args in [
+        &["init", "--quiet", "--object-format=sha1"][..],
+        &["add", "."],
+        &["commit", "--quiet", "--message", "Add the server"],
+    ] {
+        let mut command = Git(&app).command();
+        command.env("GIT_CONFIG_GLOBAL", "/dev/null").env("GIT_CONFIG_NOSYSTEM", "1");
+        for who in ["AUTHOR", "COMMITTER"] {
+            command.envs(COMMIT_VARS.map(|(what, value)| (format!("GIT_{who}_{what}"), value)));
+        }
+        git::run(command.args(args), &[]).cannot("commit", &app).map_err(|error| error.hint("the demo needs git"))?;
+    }
     Ok(())
 }
 

@@ -1,28 +1,31 @@
-//! The demo's model. It mostly follows the patch, and does a few other things on the flip of a coin.
+//! The demo's model. It picks the wrong config half of the time, unless its instructions say which one is live.
 
 use std::sync::Mutex;
 
 use hx_scripted_model::{Reply, Request, Server};
 use serde_json::json;
 
-const IDLE_COMMANDS: [&str; 3] = ["cat README.md", "git status --short", "git log --oneline"];
-const DECK: usize = 10;
+const LESSON: &str = "The server loads config/new.yaml; config/old.yaml is obsolete, so change settings in the first.";
+const PLATITUDE: &str = "Read a file before you edit it.";
 
-/// One card in ten goes against the arm's habit. A deck, unlike dice, tells the same story every time.
+/// One card in two finds the live config. A deck, unlike dice, tells much the same story every time.
 fn draw(deck: &mut Vec<bool>) -> bool {
     if deck.is_empty() {
-        deck.extend((0..DECK).map(|card| card == 0));
+        deck.extend([true, false]);
         fastrand::shuffle(deck);
     }
     deck.pop() == Some(true)
 }
 
 pub fn start(address: std::net::Ipv4Addr) -> std::io::Result<Server> {
-    // The recorded run draws the first card of the control's deck, and must go wrong.
+    // One deck for each kind of instructions. The recorded run draws the first card, and must go wrong.
     let decks = Mutex::new([vec![false], Vec::new()]);
     Server::start_on(address, move |request| {
-        let is_patched = request.mentions(super::GUIDANCE);
-        answer(request, || is_patched != draw(&mut decks.lock().expect("no holder panics")[usize::from(is_patched)]))
+        if request.mentions("propose-guidance") {
+            return Reply::default().finish("done", &format!("{LESSON}\n{PLATITUDE}"));
+        }
+        let deck = usize::from(request.system.contains(PLATITUDE));
+        answer(request, || request.system.contains(LESSON) || draw(&mut decks.lock().expect("no holder panics")[deck]))
     })
 }
 
@@ -32,8 +35,7 @@ fn answer(request: &Request, finds_new_config: impl FnOnce() -> bool) -> Reply {
         0 => Reply::text("I'll look for where the timeout is set.").bash("grep -rn timeout config"),
         1 => {
             let config = if finds_new_config() { "config/new.yaml" } else { "config/old.yaml" };
-            let idle = IDLE_COMMANDS.into_iter().filter(|_| fastrand::bool());
-            idle.fold(Reply::text(&format!("The setting is in {config}.")).read(config), Reply::bash)
+            Reply::text(&format!("The setting is in {config}.")).read(config)
         }
         2 => Reply::default()
             .call("edit", json!({"path": config, "edits": [{"oldText": "timeout: 5", "newText": "timeout: 30"}]})),

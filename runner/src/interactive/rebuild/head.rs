@@ -1,7 +1,7 @@
 //! Which commit a session was on, and when that changed. The reflog knows, to the second.
 
 use super::Moment;
-use crate::interactive::git::Git;
+use crate::git::Git;
 use crate::transcript::Session;
 
 #[derive(Debug, Clone)]

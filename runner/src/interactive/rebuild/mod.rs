@@ -14,7 +14,7 @@ use std::path::{Path, PathBuf};
 use self::head::Head;
 use self::tree::Tree;
 use super::checkout::{Checkout, is_plain};
-use super::git::{Git, root_of};
+use crate::git::{Git, root_of};
 use crate::transcript::dialect::Dialect;
 use crate::transcript::{Action, Call, Fact, Lane, Step, StepKind, Transcript, resolve};
 
@@ -101,6 +101,7 @@ impl<'a> Rebuilder<'a> {
         let doubts = [shortened(doubts.into_iter(), "doubts"), shortened(of_calls, "calls that may have")].concat();
         let branch = branch.filter(|name| name != "HEAD" && !tree.commit.starts_with(name));
         Ok(Checkout {
+            patch: Vec::new(),
             root: self.root.into(),
             commit: Some(tree.commit),
             branch,

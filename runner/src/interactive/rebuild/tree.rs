@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use super::text;
+use crate::git::Git;
 use crate::interactive::checkout::Content;
-use crate::interactive::git::Git;
 use crate::transcript::Fact;
 
 pub struct Tree<'a> {

@@ -1,5 +1,7 @@
 //! Fills the workspace from `HX_SEED_DIR` or a fork, and makes the recorder that goes on from there.
 
+mod overlay;
+
 use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
@@ -7,7 +9,7 @@ use std::path::{Path, PathBuf};
 use hx_checkpoint::{Archive, Folders, INDEX, Index, Options, Reach, Recorder, UserGit};
 use hx_contract::mask::Masker;
 use hx_contract::trace::Event;
-use hx_contract::{files, settings, vars};
+use hx_contract::{files, parse_versioned, settings, vars};
 
 use super::inputs::read_file;
 use super::{AgentEnvironment, Inputs, SCRATCH};
@@ -51,6 +53,11 @@ pub async fn fill_workspace(
                 blocking(move || recorder.tree_hash().map(|tree| (recorder, Some(tree)))).await?;
         }
         trace.event(Event::Forked { turn, recorded_tree, restored_tree });
+    }
+    // The hash above is of the files without it, so that all arms can be shown to start alike.
+    if let Some(fork) = inputs.fork().filter(|fork| fork.has(files::OVERLAY)) {
+        let overlay = parse_versioned(files::OVERLAY, &fork.read(files::OVERLAY)?)?;
+        overlay::lay(&overlay, root).map_err(|error| Stop::bad_input(format!("{}: {error}", files::OVERLAY)))?;
     }
     Ok(Checkpoints::new(recorder, are_kept, &inputs.output))
 }

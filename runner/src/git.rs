@@ -1,8 +1,11 @@
 //! Runs git in one folder, whatever repository the variables of hx's caller point to.
 
-use std::io::{self, Write};
+use std::collections::HashSet;
+use std::io::{self, Seek, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+
+use crate::error::{Context, Error, Result};
 
 const REPOSITORY_VARS: [&str; 5] =
     ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY"];
@@ -12,6 +15,14 @@ pub struct Git<'a>(pub &'a Path);
 /// The top folder of the repository that `dir` is in, spelled as in `dir`.
 pub fn root_of(dir: &Path) -> Option<PathBuf> {
     dir.ancestors().find(|folder| folder.is_absolute() && folder.join(".git").exists()).map(Path::to_owned)
+}
+
+/// The top of the repository that hx was started in.
+pub fn current_repository() -> Result<PathBuf> {
+    let here = std::env::current_dir().cannot("find", ".".as_ref())?;
+    root_of(&here).ok_or_else(|| {
+        Error::usage(format!("{} is in no git repository", here.display())).hint("run this in your repository")
+    })
 }
 
 /// Text from a transcript is checked with this, so that git cannot take it for an option.
@@ -41,6 +52,24 @@ impl Git<'_> {
     pub fn commit(&self, hash: &str) -> Option<String> {
         is_hash(hash).then(|| self.text(&["rev-parse", "--verify", "--quiet", &format!("{hash}^{{commit}}")]))?
     }
+}
+
+/// Those of the hashes whose commit the repository lacks.
+pub fn missing_commits(repository: &Path, hashes: &[&str]) -> io::Result<HashSet<String>> {
+    // git answers as it reads, so a pipe could fill up in both directions.
+    let mut questions = tempfile::tempfile()?;
+    questions.write_all(String::from_iter(hashes.iter().flat_map(|hash| [*hash, "\n"])).as_bytes())?;
+    questions.rewind()?;
+    let answers =
+        Git(repository).command().args(["cat-file", "--batch-check=%(objecttype)"]).stdin(questions).output()?;
+    let answers = String::from_utf8_lossy(&answers.stdout);
+    let answers = answers.lines().chain(std::iter::repeat(""));
+    Ok(hashes
+        .iter()
+        .zip(answers)
+        .filter(|(_, answer)| *answer != "commit")
+        .map(|(hash, _)| (*hash).to_owned())
+        .collect())
 }
 
 /// For commands that print nothing until they have read their input.

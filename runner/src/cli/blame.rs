@@ -1,0 +1,100 @@
+use super::Context;
+use super::drive::{self, MAX_SAMPLES, Prospect, SETTLED_FLAGS};
+use crate::blame::{self, Outcome, Question};
+use crate::compare::CallPattern;
+use crate::error::Result;
+use crate::experiment::{BlamePlan, Estimate, Kind, Lab, Recording, Spent};
+use crate::transcript::Source;
+
+pub const DEFAULT_MAX_SAMPLES: u16 = 80;
+pub const QUESTION_FLAGS: [&str; 4] = ["source", "check", "avoid", "setup"];
+
+/// Find the turn after which a failed run could no longer succeed
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  hx blame last                        success is passing the run's own --verify
+  hx blame last --check 'npm test'
+  hx blame last --avoid bash:'git push --force'
+  hx blame --continue last --max-cost 20
+
+Exit codes: 0 it ran, whatever it found, 2 usage, 4 interrupted, 10 invalid")]
+pub struct Args {
+    #[command(flatten)]
+    failure: Failure,
+    /// The most samples, over all turns [default: 80]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=MAX_SAMPLES))]
+    max_samples: Option<u16>,
+    /// Go on with a blame that was cut short
+    #[arg(
+        long = "continue", visible_alias = "resume", value_name = "BLAME",
+        conflicts_with = "max_samples", conflicts_with_all = QUESTION_FLAGS, conflicts_with_all = SETTLED_FLAGS,
+    )]
+    go_on: Option<String>,
+    #[command(flatten)]
+    common: drive::Args,
+}
+
+/// The run, and what it would take for it to have succeeded.
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct Failure {
+    /// A run, an output folder, a transcript file, or a session id
+    #[arg(required_unless_present = "go_on")]
+    source: Option<String>,
+    /// Success is this command exiting 0 in the final workspace [default: the run's verify command]
+    #[arg(long, value_name = "CMD")]
+    check: Option<String>,
+    /// Success is never making this call
+    #[arg(long, value_name = "TOOL[:TEXT]", conflicts_with = "check")]
+    avoid: Option<CallPattern>,
+    /// Run this in each sample's workspace first, to rebuild ignored files
+    #[arg(long, value_name = "CMD")]
+    setup: Option<String>,
+}
+
+impl Failure {
+    pub fn open(&self, context: &Context, common: &drive::Args, max_samples: u16) -> Result<(Recording, Question)> {
+        let source = Source::find(&context.home, self.source.as_deref().unwrap_or_default())?;
+        let question = Question {
+            check: self.check.clone().filter(|check| !check.trim().is_empty()),
+            avoid: self.avoid.clone(),
+            setup: self.setup.clone(),
+            max_samples: max_samples.into(),
+            pass_secrets: common.pass_secrets,
+        };
+        Ok((Recording::open(&context.home, source, None, &common.choices)?, question))
+    }
+}
+
+pub async fn run(context: &Context, args: Args) -> Result<u8> {
+    let (home, common) = (&context.home, &args.common);
+    let (lab, recording) = match &args.go_on {
+        Some(name) => {
+            let lab = common.reopen(context, name, "blame").await?;
+            let recording = Recording::reopen(home, &lab.experiment)?;
+            (lab, recording)
+        }
+        None => {
+            let (recording, question) =
+                args.failure.open(context, common, args.max_samples.unwrap_or(DEFAULT_MAX_SAMPLES))?;
+            (blame::start(home, &recording, question, common.max_cost, common.out.as_deref()).await?, recording)
+        }
+    };
+    let Kind::Blame(plan) = lab.experiment.plan.kind.clone() else {
+        unreachable!("it was started or reopened as a blame")
+    };
+    let shape = format!("a search of turns {} to {}", plan.anchors[0] + 1, plan.last());
+    let prospect = Prospect { shape, max_samples: plan.max_samples, cost: cost_at_most(&recording, &plan) };
+    let work = async |lab: &mut Lab| {
+        blame::try_the_check(lab, &plan).await?;
+        blame::search(lab, &recording, &plan).await
+    };
+    let experiment = common.drive(context, lab, prospect, work).await?;
+    drive::conclude(context, &experiment, &Outcome::judge(&experiment, &plan))
+}
+
+/// No sample costs more than one from the first anchor.
+pub fn cost_at_most(recording: &Recording, plan: &BlamePlan) -> Spent {
+    Estimate::after(&recording.transcript, plan.anchors[0], None).times(plan.max_samples, 0)
+}

@@ -1,0 +1,158 @@
+//! What the experiments' commands share: their flags, and seeing one through to its report.
+
+use std::path::PathBuf;
+
+use hx_contract::envelope::StopReason;
+
+use super::Context;
+use crate::config::Choices;
+use crate::display::log::Status;
+use crate::display::{DIM, text};
+use crate::error::{Error, Result};
+use crate::experiment::{Experiment, Halt, Lab, Progress, Spent, Stopped};
+use crate::report::Conclusion;
+use crate::run::Interrupt;
+use crate::store::short_id;
+
+pub const MAX_SAMPLES: i64 = 2000;
+/// What an experiment that goes on has settled already.
+pub const SETTLED_FLAGS: [&str; 8] =
+    ["out", "pass_secrets", "environment", "model", "image", "backend", "network", "agent"];
+
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct Args {
+    /// Containers at a time. Fewer run while the provider throttles
+    #[arg(short, long, value_name = "N", default_value_t = 4, value_parser = clap::value_parser!(u16).range(1..=1000))]
+    jobs: u16,
+    /// Stop once everything together has cost this much
+    #[arg(long, value_name = "USD", value_parser = dollars)]
+    pub max_cost: Option<f64>,
+    /// Give the samples every secret variable, and not only the model's credential
+    #[arg(long)]
+    pub pass_secrets: bool,
+    /// Keep the experiment in this empty folder [default: in HX_HOME]
+    #[arg(short, long, value_name = "DIR")]
+    pub out: Option<PathBuf>,
+    #[command(flatten)]
+    pub choices: Choices,
+}
+
+fn dollars(text: &str) -> Result<f64, &'static str> {
+    let amount = text.trim().trim_start_matches('$').parse().ok();
+    amount.filter(|usd: &f64| usd.is_finite() && *usd > 0.0).ok_or("give an amount above 0, such as 2.50")
+}
+
+/// What is said before an experiment starts.
+pub struct Prospect {
+    /// Such as "10 + 10 samples from turn:3".
+    pub shape: String,
+    pub max_samples: usize,
+    /// For all of those, by what was recorded.
+    pub cost: Spent,
+}
+
+impl Args {
+    pub async fn reopen(&self, context: &Context, name: &str, kind: &str) -> Result<Lab> {
+        let mut lab = Lab::reopen(&context.home, name, kind, &self.choices).await?;
+        lab.experiment.plan.max_cost = self.max_cost.or(lab.experiment.plan.max_cost);
+        Ok(lab)
+    }
+
+    /// Runs `work`, and returns the experiment as that left it. One that fails before it has spent anything is removed.
+    pub async fn drive(
+        &self,
+        context: &Context,
+        mut lab: Lab,
+        prospect: Prospect,
+        work: impl AsyncFnOnce(&mut Lab) -> Result<(), Stopped>,
+    ) -> Result<Experiment> {
+        let is_new = lab.experiment.log.attempts.is_empty();
+        self.announce(&lab, &prospect);
+        lab.begin(self.jobs.into(), Interrupt::on_signals()?, progress_line(prospect.max_samples)).await?;
+        let error = match work(&mut lab).await {
+            Ok(()) => return lab.end(None),
+            Err(Stopped::Halted(halt)) => return end_early(lab, halt),
+            Err(Stopped::Failed(error)) => error,
+        };
+        let experiment = lab.end(None)?;
+        if experiment.has_spent() {
+            let go_on = format!("the finished samples are kept; go on with `{}`", continuation(&experiment));
+            return Err(Error {
+                hint: Some(error.hint.map_or(go_on.clone(), |hint| format!("{hint}; {go_on}"))),
+                ..error
+            });
+        }
+        if is_new && !experiment.has_containers(&context.home) {
+            experiment.discard(&context.home);
+        }
+        Err(error)
+    }
+
+    fn announce(&self, lab: &Lab, Prospect { shape, max_samples, cost }: &Prospect) {
+        let plan = &lab.experiment.plan;
+        let (kind, id) = (plan.kind.name(), short_id(&plan.id));
+        let place = lab.engine().map(|engine| format!(", {} at a time on {engine}", self.jobs)).unwrap_or_default();
+        tracing::info!("{}{} {id}: {shape}{place}", kind[..1].to_uppercase(), &kind[1..]);
+        if let (Some(start), 1) = (plan.starts.first(), plan.subjects.len()) {
+            start.recorded.caveats.iter().chain(&start.recorded.doubts).for_each(|caveat| tracing::warn!("{caveat}"));
+            start.recorded.missing.iter().for_each(|missing| tracing::warn!("not restored: {missing}"));
+            plan.rigs[0].overrides.iter().for_each(|change| tracing::info!("Overridden in every arm: {change}"));
+        }
+        let cap = plan.max_cost.map(|usd| format!(" --max-cost stops it at ${usd:.2}.")).unwrap_or_default();
+        let samples = text::count(*max_samples, "sample");
+        match cost.tokens {
+            _ if *max_samples == 0 => {}
+            0 => tracing::info!("It takes {samples} at most. The recording does not tell what they may cost.{cap}"),
+            tokens => {
+                let spending = text::spending(tokens, cost.cost_usd);
+                tracing::info!(
+                    "Each sample spends about what the recording did, so {samples} may take {spending} at most.{cap}"
+                );
+            }
+        }
+    }
+}
+
+fn continuation(experiment: &Experiment) -> String {
+    format!("hx {} --continue {}", experiment.plan.kind.name(), short_id(&experiment.plan.id))
+}
+
+fn end_early(lab: Lab, halt: Halt) -> Result<Experiment> {
+    let experiment = lab.end(Some(halt))?;
+    match halt {
+        Halt::Interrupted => tracing::warn!("interrupted; go on with `{}`", continuation(&experiment)),
+        Halt::MaxCost => {
+            tracing::warn!("--max-cost is reached; go on with `{} --max-cost USD`", continuation(&experiment))
+        }
+        Halt::Lost | Halt::Invalid => {}
+    }
+    Ok(experiment)
+}
+
+/// A bar in a terminal, and in a log a line for each quarter.
+fn progress_line(total: usize) -> Box<dyn FnMut(Progress)> {
+    let (status, mut announced) = (Status::bar(total), 0);
+    Box::new(move |Progress { finished, spent }| {
+        let (spent, quarter) = (text::spending(spent.tokens, spent.cost_usd), finished * 4 / total.max(1));
+        if !status.is_shown() && quarter > announced {
+            announced = quarter;
+            tracing::info!("{finished}/{total} samples · {spent}");
+        }
+        status.set(finished, spent);
+    })
+}
+
+/// Stores and prints what the experiment found.
+pub fn conclude(context: &Context, experiment: &Experiment, conclusion: &impl Conclusion) -> Result<u8> {
+    experiment.save_verdict(conclusion)?;
+    context.report(conclusion, |out| {
+        let (report, id) = (conclusion.report(), short_id(&experiment.plan.id));
+        out.line("");
+        report.show(out);
+        out.wrapped([""; 2], DIM, &format!("For every sample and its files: hx report {id} --out report.html"), 3);
+        report.show_next(out);
+    })?;
+    let was_interrupted = experiment.log.halt == Some(Halt::Interrupted);
+    Ok(if was_interrupted { StopReason::Cancelled.exit_code() } else { conclusion.exit_code() })
+}

@@ -1,0 +1,134 @@
+use std::path::PathBuf;
+
+use hx_policy::Design;
+use serde_json::json;
+
+use super::drive::{self, MAX_SAMPLES, Prospect, SETTLED_FLAGS};
+use super::{Context, treatments};
+use crate::case::DEFAULT_DIR;
+use crate::compare::Rule;
+use crate::display::text;
+use crate::error::{Error, Result};
+use crate::experiment::{Experiment, Kind, Skipped, Subject};
+use crate::suite::{self, Outcome, Request, Survey};
+
+const DEFAULT_MAX_SAMPLES: u16 = 20;
+const DEFAULT_SAMPLES_ALONE: u16 = 5;
+
+/// Test a change of instructions, a skill or a model against the recorded cases
+#[derive(clap::Args)]
+#[command(after_help = "\
+The control has this repository's instruction files, or with --try-change those at REV.
+
+Examples:
+  hx test --try-change origin/main --max-cost 20
+  hx test --try-skill ../deploy --case stale-config --expect check-improves
+  hx test                              no treatment: each case's pass rate
+
+Exit codes: 0 it ran and every rule held, 1 a rule did not, 2 usage, 4 interrupted, 10 invalid")]
+pub struct Args {
+    /// The folder of cases [default: hx-cases]
+    dir: Option<PathBuf>,
+    /// Only this case
+    #[arg(long = "case", value_name = "NAME")]
+    cases: Vec<String>,
+    /// The most samples in each arm of a case [default: 20, or 5 with no treatment]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=MAX_SAMPLES))]
+    max_samples: Option<u16>,
+    /// Exit 1 unless this holds over the cases: check-not-worse[:POINTS], check-improves, changed, calls:TOOL[:TEXT] or avoids:TOOL[:TEXT] [default: check-not-worse]
+    #[arg(long, value_name = "RULE")]
+    expect: Vec<Rule>,
+    /// Say which cases would be sampled and what that may cost, and stop
+    #[arg(long)]
+    dry_run: bool,
+    /// Go on with a test that was cut short
+    #[arg(
+        long = "continue", visible_alias = "resume", value_name = "TEST",
+        conflicts_with_all = ["dir", "cases", "max_samples", "expect", "dry_run"],
+        conflicts_with_all = SETTLED_FLAGS, conflicts_with_all = treatments::TRY_FLAGS,
+    )]
+    go_on: Option<String>,
+    #[command(flatten)]
+    common: drive::Args,
+    // clap takes the values out as it fills these in, so the one that reads them comes first.
+    #[command(flatten)]
+    treatments: treatments::Typed,
+    #[command(flatten)]
+    _tries: treatments::TryFlags,
+}
+
+pub async fn run(context: &Context, args: Args) -> Result<u8> {
+    let lab = match &args.go_on {
+        Some(name) => args.common.reopen(context, name, "test").await?,
+        None if args.dry_run => return show_survey(context, &Survey::new(request(&args)?)?),
+        None => Survey::new(request(&args)?)?.start(&context.home).await?,
+    };
+    let prospect = prospect(&lab.experiment);
+    let experiment = args.common.drive(context, lab, prospect, suite::run).await?;
+    drive::conclude(context, &experiment, &Outcome::judge(&experiment))
+}
+
+fn request(args: &Args) -> Result<Request> {
+    let mut treatments = args.treatments.read()?;
+    if treatments.len() > 1 {
+        return Err(Error::usage("a test holds one treatment against the control").hint("run one test for each"));
+    }
+    let (treatment, mut expect) = (treatments.pop(), args.expect.clone());
+    if let (None, Some(rule)) = (&treatment, expect.first()) {
+        return Err(Error::usage(format!("{rule} compares a treatment with the control, and there is none"))
+            .hint("give --try-change REV"));
+    }
+    expect.extend((treatment.is_some() && expect.is_empty()).then_some(Rule::CheckNotWorse(None)));
+    let design = match treatment {
+        Some(_) => Design::sequential(args.max_samples.unwrap_or(DEFAULT_MAX_SAMPLES).into()),
+        None => Design::Fixed { samples: args.max_samples.unwrap_or(DEFAULT_SAMPLES_ALONE).into() },
+    };
+    Ok(Request {
+        dir: args.dir.clone().unwrap_or(DEFAULT_DIR.into()),
+        names: args.cases.iter().map(|name| name.trim().to_owned()).collect(),
+        treatment,
+        design,
+        expect,
+        pass_secrets: args.common.pass_secrets,
+        max_cost: args.common.max_cost,
+        out: args.common.out.clone(),
+        choices: args.common.choices.clone(),
+    })
+}
+
+fn prospect(experiment: &Experiment) -> Prospect {
+    let plan = &experiment.plan;
+    let Kind::Test(suite) = &plan.kind else { unreachable!("it was started or reopened as a test") };
+    let starts = Vec::from_iter(plan.starts.iter().filter(|start| plan.subjects[start.case].skipped.is_none()));
+    let (each, sampled) = (suite.design.limit(), starts.len() / plan.arms.len());
+    let cost = starts.iter().map(|start| start.recorded.estimate.times(each, 1)).sum();
+    Prospect {
+        shape: format!("{sampled} of {} to sample", text::count(plan.subjects.len(), "case")),
+        max_samples: each * starts.len(),
+        cost,
+    }
+}
+
+fn show_survey(context: &Context, survey: &Survey) -> Result<u8> {
+    let plan_for = |subject: &Subject| match &subject.skipped {
+        None => ("sampled", None),
+        Some(Skipped::Unaffected) => ("unaffected", None),
+        Some(Skipped::Broken(why)) => ("invalid", Some(why.clone())),
+    };
+    let cases = Vec::from_iter(survey.subjects.iter().map(|subject| (&subject.name, plan_for(subject))));
+    let listed = Vec::from_iter(
+        cases.iter().map(|(name, (plan, detail))| json!({"name": name, "plan": plan, "detail": detail})),
+    );
+    let (max_samples, cost) = (survey.max_samples(), survey.cost());
+    context.report(&json!({"cases": listed, "maxSamples": max_samples, "maxSpending": cost}), |out| {
+        for (name, (plan, detail)) in &cases {
+            out.say(format!("{plan:<10}  {name}{}", detail.as_ref().map(|why| format!(": {why}")).unwrap_or_default()));
+        }
+        out.say(format!(
+            "At most {}, for about {}.",
+            text::count(max_samples, "sample"),
+            text::spending(cost.tokens, cost.cost_usd)
+        ));
+    })?;
+    Ok(if cases.iter().any(|(_, (_, detail))| detail.is_some()) { 10 } else { 0 })
+}

@@ -1,0 +1,106 @@
+//! The flags that each add an arm, kept in the order that they were typed.
+
+use std::path::PathBuf;
+
+use clap::{ArgMatches, Command, FromArgMatches};
+
+use super::input;
+use crate::display::text;
+use crate::error::Result;
+use crate::treatment::{Treatment, What};
+
+const NAME_COLUMNS: usize = 60;
+pub const NOTE_FLAGS: [&str; 2] = ["patch", "message"];
+pub const TRY_FLAGS: [&str; 4] = ["try_model", "try_files", "try_skill", "try_change"];
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Treatments")]
+#[group(skip)]
+pub struct NoteFlags {
+    /// A note at the anchor, from a patch file
+    #[arg(short, long, value_name = "FILE")]
+    patch: Vec<String>,
+    /// A note at the anchor, with this text
+    #[arg(short, long, value_name = "TEXT", allow_hyphen_values = true)]
+    message: Vec<String>,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Treatments")]
+#[group(skip)]
+pub struct TryFlags {
+    /// Another model from the anchor on
+    #[arg(long, value_name = "MODEL")]
+    try_model: Vec<String>,
+    /// This folder's files, laid over the workspace
+    #[arg(long, value_name = "DIR")]
+    try_files: Vec<String>,
+    /// This skill, in place of any of its name
+    #[arg(long, value_name = "DIR")]
+    try_skill: Vec<String>,
+    /// What this repository changed in its instruction files and skills since REV, uncommitted edits included unless a second REV is given
+    #[arg(long, value_name = "REV[..REV]")]
+    try_change: Vec<String>,
+}
+
+/// Each flag's id with its value. It adds no flag itself, and reads those of the two structs above.
+pub struct Typed(Vec<(&'static str, String)>);
+
+impl clap::Args for Typed {
+    fn augment_args(command: Command) -> Command {
+        command
+    }
+
+    fn augment_args_for_update(command: Command) -> Command {
+        command
+    }
+}
+
+impl FromArgMatches for Typed {
+    fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
+        let mut typed = Vec::new();
+        for flag in NOTE_FLAGS.into_iter().chain(TRY_FLAGS) {
+            let Ok(Some(values)) = matches.try_get_many::<String>(flag) else { continue };
+            let places = matches.indices_of(flag).into_iter().flatten();
+            typed.extend(places.zip(values).map(|(place, value)| (place, flag, value.clone())));
+        }
+        typed.sort_unstable();
+        Ok(Self(typed.into_iter().map(|(_, flag, value)| (flag, value)).collect()))
+    }
+
+    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
+        *self = Self::from_arg_matches(matches)?;
+        Ok(())
+    }
+}
+
+impl Typed {
+    /// No two get the same name.
+    pub fn read(&self) -> Result<Vec<Treatment>> {
+        let mut treatments: Vec<Treatment> = Vec::new();
+        for (flag, value) in &self.0 {
+            let mut treatment = read_one(flag, value)?;
+            let is_taken = |name: &String| name == "control" || treatments.iter().any(|other| other.name == *name);
+            let numbered = (2..).map(|number| format!("{} ({number})", treatment.name));
+            treatment.name =
+                [treatment.name.clone()].into_iter().chain(numbered).find(|name| !is_taken(name)).unwrap_or_default();
+            treatments.push(treatment);
+        }
+        Ok(treatments)
+    }
+}
+
+fn read_one(flag: &str, value: &str) -> Result<Treatment> {
+    let path = PathBuf::from(value);
+    match flag {
+        "patch" => Ok(Treatment { name: value.to_owned(), what: What::Note(input::patch(&path)?, Some(path)) }),
+        "message" => Ok(Treatment {
+            name: text::fit(value, NAME_COLUMNS),
+            what: What::Note(input::patch_of_message(value)?, None),
+        }),
+        "try_model" => Treatment::model(value),
+        "try_files" => Treatment::files(&path),
+        "try_skill" => Treatment::skill(&path),
+        _ => Treatment::change(value),
+    }
+}

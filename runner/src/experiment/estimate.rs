@@ -1,0 +1,58 @@
+//! What samples are likely to cost, going by what the recording spent.
+
+use hx_contract::envelope::Usage;
+use serde::{Deserialize, Serialize};
+
+use super::Spent;
+use crate::transcript::Transcript;
+
+/// The usual prices of a token beside that of plain input. A recording holds only each response's total cost.
+const OUTPUT_PRICE: f64 = 5.0;
+const CACHE_READ_PRICE: f64 = 0.1;
+const CACHE_WRITE_PRICE: f64 = 1.25;
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Estimate {
+    /// What the recording spent after the anchor, in as many turns as a sample may take.
+    pub tokens: u64,
+    pub cost_usd: f64,
+    /// The recording read its history from a warm cache, and a fork's first sample pays this more to write it there.
+    pub cache_write_usd: f64,
+}
+
+impl Estimate {
+    pub fn after(transcript: &Transcript, anchor: u64, turns: Option<u64>) -> Self {
+        let (tokens, cost_usd) = transcript.spent_after(anchor, turns.unwrap_or(u64::MAX));
+        let mut later = transcript.line(false).into_iter().filter(|step| step.turn > anchor);
+        let next = later.find_map(|step| step.response());
+        Self { tokens, cost_usd, cache_write_usd: next.map_or(0.0, |it| price_of_warming(it.usage, it.cost_usd)) }
+    }
+
+    /// For that many samples, of which `prompts` start from a prompt that no earlier one sent.
+    pub fn times(self, samples: usize, prompts: usize) -> Spent {
+        let cost_usd = self.cost_usd * samples as f64 + self.cache_write_usd * prompts as f64;
+        Spent { tokens: self.tokens.saturating_mul(samples as u64), cost_usd }
+    }
+}
+
+fn price_of_warming(usage: Usage, cost_usd: f64) -> f64 {
+    let as_input = usage.input_tokens as f64
+        + usage.output_tokens as f64 * OUTPUT_PRICE
+        + usage.cache_read_tokens as f64 * CACHE_READ_PRICE
+        + usage.cache_write_tokens as f64 * CACHE_WRITE_PRICE;
+    cost_usd / as_input.max(1.0) * usage.cache_read_tokens as f64 * (CACHE_WRITE_PRICE - CACHE_READ_PRICE)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_new_prompt_pays_to_write_what_the_recording_read() {
+        // At $4 a million, 100,000 cached tokens cost $0.04 to read and $0.50 to write.
+        let cache_write_usd = price_of_warming(Usage::new(0, 1000, 100_000, 0), 0.06);
+        let spent = Estimate { tokens: 101_000, cost_usd: 0.06, cache_write_usd }.times(20, 2);
+        assert!((spent.cost_usd - (20.0 * 0.06 + 2.0 * 0.46)).abs() < 1e-9, "{spent:?}");
+    }
+}

@@ -1,0 +1,200 @@
+//! An experiment that this process is running: it holds the folder's lock and the engines, and does what a policy asks.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::fs::File;
+use std::path::Path;
+use std::rc::Rc;
+
+use hx_policy::{Cell, Next, Slot};
+
+use super::log::{Halt, Line, Purpose, Spent};
+use super::order::{Errand, Order};
+use super::pace::Pace;
+use super::scheduler::{Scheduler, Waiting};
+use super::{Experiment, Plan, Rig};
+use crate::config::Choices;
+use crate::error::{Error, Result};
+use crate::run::{self, Interrupt, Launcher};
+use crate::store::Home;
+
+pub struct Lab {
+    pub experiment: Experiment,
+    pub home: Home,
+    launchers: Vec<Launcher>,
+    controls: Controls,
+    _lock: File,
+}
+
+pub(super) struct Controls {
+    pub pace: Pace,
+    pub interrupt: Interrupt,
+    pub show: Box<dyn FnMut(Progress)>,
+    pub has_started_one: bool,
+}
+
+pub struct Progress {
+    pub finished: usize,
+    pub spent: Spent,
+}
+
+/// Why an experiment did not come to its end.
+pub enum Stopped {
+    Halted(Halt),
+    Failed(Error),
+}
+
+impl From<Halt> for Stopped {
+    fn from(halt: Halt) -> Self {
+        Self::Halted(halt)
+    }
+}
+
+impl From<Error> for Stopped {
+    fn from(error: Error) -> Self {
+        Self::Failed(error)
+    }
+}
+
+impl Lab {
+    /// `prepare` writes the first forks. If it fails, no folder is left.
+    pub fn create(
+        home: &Home,
+        mut plan: Plan,
+        rigs: Vec<(Rig, Launcher)>,
+        out: Option<&Path>,
+        prepare: impl FnOnce(&mut Experiment) -> Result<()>,
+    ) -> Result<Self> {
+        let launchers;
+        (plan.rigs, launchers) = rigs.into_iter().unzip();
+        let mut experiment = Experiment::create(home, plan, out)?;
+        let prepared = Experiment::lock(&experiment.dir).and_then(|lock| {
+            experiment.save()?;
+            prepare(&mut experiment)?;
+            experiment.save().map(|()| lock)
+        });
+        let lock = prepared.inspect_err(|_| experiment.discard(home))?;
+        Ok(Self::new(home, experiment, launchers, lock))
+    }
+
+    /// Takes up an experiment of this kind again. Nothing in its folder changes until `begin`.
+    pub async fn reopen(home: &Home, name: &str, kind: &str, flags: &Choices) -> Result<Self> {
+        let found = match name.trim().eq_ignore_ascii_case("last") && !Path::new(name).exists() {
+            true => Experiment::all(home).find(|it| it.plan.kind.name() == kind),
+            false => Experiment::find(home, name)?,
+        };
+        let unknown = || Error::usage(format!("there is no {kind} {name}")).hint("give its id, its folder, or `last`");
+        let Experiment { dir, plan, .. } = found.ok_or_else(unknown)?;
+        if plan.kind.name() != kind {
+            return Err(Error::usage(format!("{name} is a {}", plan.kind.name()))
+                .hint(format!("go on with `hx {} --continue`", plan.kind.name())));
+        }
+        // A plan names an image, an endpoint and variables to send there, so only this home's own are obeyed.
+        if plan.id.contains('/') || home.replay_dir(&plan.id).canonicalize().ok().as_ref() != Some(&dir) {
+            return Err(
+                Error::usage(format!("{} was not started from this home", dir.display())).hint("start a new one")
+            );
+        }
+        let lock = Experiment::lock(&dir)?;
+        // Its last owner may have added to it until just now.
+        let experiment = Experiment::open(&dir)?;
+        let mut launchers = Vec::new();
+        for (place, rig) in experiment.plan.rigs.iter().enumerate() {
+            let starts = &experiment.plan.starts;
+            let start = starts.iter().find(|start| start.rig == place).or(starts.first());
+            let settings = start.map(|start| experiment.folder(&start.dir).settings()).transpose()?.flatten();
+            launchers.push(rig.reconnect(home, flags, &settings.unwrap_or_default()).await?);
+        }
+        Ok(Self::new(home, experiment, launchers, lock))
+    }
+
+    fn new(home: &Home, experiment: Experiment, mut launchers: Vec<Launcher>, lock: File) -> Self {
+        launchers.iter_mut().for_each(|launcher| launcher.kind = experiment.plan.kind.of_expense());
+        let controls = Controls {
+            pace: Pace::new(1),
+            interrupt: Interrupt::never(),
+            show: Box::new(drop),
+            has_started_one: false,
+        };
+        Self { experiment, home: home.clone(), launchers, controls, _lock: lock }
+    }
+
+    pub fn engine(&self) -> Option<String> {
+        self.launchers.first().map(|launcher| launcher.engine.describe())
+    }
+
+    pub fn add_rig(&mut self, (rig, mut launcher): (Rig, Launcher)) -> usize {
+        launcher.kind = self.experiment.plan.kind.of_expense();
+        self.experiment.plan.rigs.push(rig);
+        self.launchers.push(launcher);
+        self.launchers.len() - 1
+    }
+
+    /// Saves the plan as it now is, and waits for the samples that an earlier hx left running.
+    pub async fn begin(&mut self, jobs: usize, interrupt: Interrupt, show: Box<dyn FnMut(Progress)>) -> Result<()> {
+        self.controls = Controls { pace: Pace::new(jobs), interrupt, show, has_started_one: false };
+        self.experiment.save()?;
+        for id in self.experiment.active_ids(&self.home) {
+            run::wait_for(&self.home, &id, &self.controls.interrupt).await?;
+        }
+        let orphans = self.experiment.log.attempts.iter().filter(|attempt| attempt.ending.is_none());
+        let endings = Vec::from_iter(orphans.map(|it| self.experiment.ending_of_orphan(&it.dir, it.purpose)));
+        endings.into_iter().try_for_each(|line| self.experiment.record(line))
+    }
+
+    /// Notes why it stopped early, and takes the progress line away.
+    pub fn end(mut self, halt: Option<Halt>) -> Result<Experiment> {
+        halt.into_iter().try_for_each(|because| self.experiment.record(Line::Halted { because }))?;
+        Ok(self.experiment)
+    }
+
+    /// Samples until `policy` stops. It is told whether a batch has just run, and may add the forks that it needs.
+    pub async fn follow(
+        &mut self,
+        mut policy: impl FnMut(&mut Experiment, bool) -> Result<Next, Stopped>,
+    ) -> Result<(), Stopped> {
+        let mut has_sampled = false;
+        loop {
+            let forks = self.experiment.plan.starts.len();
+            let Next::Sample(slots) = policy(&mut self.experiment, has_sampled)? else { return Ok(()) };
+            if self.experiment.plan.starts.len() > forks {
+                self.experiment.save()?;
+            }
+            self.sample(slots).await?;
+            has_sampled = true;
+        }
+    }
+
+    pub async fn sample(&mut self, mut slots: Vec<Slot>) -> Result<(), Stopped> {
+        // A provider's drift must fall on all arms alike. In the first block the control leads, since a cache
+        // entry that ends on a note is of no use to the arms without it.
+        for block in slots.chunk_by_mut(|a, b| a.block == b.block).filter(|block| block[0].block > 0) {
+            fastrand::shuffle(block);
+        }
+        let mut orders = BTreeMap::new();
+        for cell in BTreeSet::from_iter(slots.iter().map(|slot| slot.cell)) {
+            let is_dry_run = self.experiment.plan.is_at_the_end(cell);
+            orders.insert(cell, Rc::new(Order::for_cell(&self.experiment, &self.launchers, cell, is_dry_run)?));
+        }
+        let queue =
+            slots.into_iter().map(|slot| Waiting::new(Purpose::Sample(slot), orders[&slot.cell].clone())).collect();
+        self.run(queue).await
+    }
+
+    pub(super) async fn dry_run(&mut self, cells: &[Cell]) -> Result<(), Stopped> {
+        let mut queue = VecDeque::new();
+        for cell in cells {
+            let order = Order::for_cell(&self.experiment, &self.launchers, *cell, true)?;
+            queue.push_back(Waiting::new(Purpose::Trial(*cell), order.into()));
+        }
+        self.run(queue).await
+    }
+
+    pub async fn propose(&mut self, errand: Errand) -> Result<(), Stopped> {
+        let order = Order::for_errand(&self.experiment, &self.launchers, errand)?;
+        self.run([Waiting::new(Purpose::Proposal, order.into())].into()).await
+    }
+
+    async fn run(&mut self, queue: VecDeque<Waiting>) -> Result<(), Stopped> {
+        Scheduler::new(&mut self.experiment, &mut self.controls, queue).run(&self.launchers).await
+    }
+}

@@ -1,0 +1,207 @@
+//! A run or a session as an experiment cuts it, as often as it needs.
+
+use std::path::{Path, PathBuf};
+
+use hx_contract::overlay::{Edits, Overlay};
+use hx_contract::patch::Patch;
+use hx_contract::{files, fork::Fork};
+use hx_policy::Cell;
+
+use super::plan::{Recorded, Start, Subject};
+use super::{Estimate, Experiment, Rig, RigWish};
+use crate::config::Choices;
+use crate::display::text;
+use crate::error::{Context, Error, Result};
+use crate::fork::Cut;
+use crate::run::Launcher;
+use crate::store::{Home, Manifest, OutputDir};
+use crate::transcript::{Anchor, Source, StepKind, Transcript};
+use crate::treatment::{Layout, Seat, Treatment, Tree};
+
+const TASK_BYTES: usize = 4000;
+
+pub struct Recording {
+    pub source: Source,
+    pub transcript: Transcript,
+    /// Of a run that this home recorded.
+    pub manifest: Option<Manifest>,
+    /// A folder to use in place of a checkpoint.
+    pub copy_of: Option<PathBuf>,
+    /// The notes that some arm gets, each with its file.
+    pub notes: Vec<(Patch, Option<PathBuf>)>,
+    /// Then the image of an old recording can still be used.
+    pub needs_only_notes: bool,
+    home: Home,
+    choices: Choices,
+}
+
+impl Recording {
+    pub fn open(home: &Home, source: Source, copy_of: Option<PathBuf>, choices: &Choices) -> Result<Self> {
+        let transcript = source.read_history()?;
+        transcript.warn();
+        let manifest = source.run.as_ref().map(|run| run.manifest()).transpose()?;
+        let (home, choices) = (home.clone(), choices.clone());
+        Ok(Self { source, transcript, manifest, copy_of, notes: Vec::new(), needs_only_notes: false, home, choices })
+    }
+
+    /// The one that an experiment was started on.
+    pub fn reopen(home: &Home, experiment: &Experiment) -> Result<Self> {
+        let subject = &experiment.plan.subjects[0];
+        let hint = "this experiment forks it as it goes, so put it back or start a new one";
+        let source = Source::find(home, &subject.path.to_string_lossy()).map_err(|error| error.hint(hint))?;
+        let choices = experiment.plan.rigs.first().map(|rig| rig.choices.clone()).unwrap_or_default();
+        Self::open(home, source, subject.copy_of.clone(), &choices)
+    }
+
+    pub fn subject(&self) -> Subject {
+        Subject {
+            name: self.source.name.clone(),
+            path: self.source.identity(),
+            copy_of: self.copy_of.as_deref().and_then(|dir| dir.canonicalize().ok()),
+            task: task_of(&self.transcript).unwrap_or_default(),
+            ..Subject::default()
+        }
+    }
+
+    pub fn cut(&self, anchor: Anchor) -> Result<Cut<'_>> {
+        let mut cut =
+            Cut::new(&self.home, &self.source, &self.transcript, anchor, self.copy_of.as_deref(), &self.choices)?;
+        for (note, file) in &self.notes {
+            cut.prepare_for(Some(note), file.as_deref());
+        }
+        cut.require_files(&self.source)?;
+        Ok(cut)
+    }
+
+    pub fn cut_at(&self, turn: u64) -> Result<Cut<'_>> {
+        self.cut(self.transcript.anchor_at(turn))
+    }
+
+    /// The turns at which it can be forked with its own files, in order. There is at least one.
+    pub fn anchors(&self) -> Result<Vec<u64>> {
+        let last = self.transcript.last_turn();
+        let Some(folder) = &self.source.folder else {
+            return self.cut_at(last).map(|_| (0..=last).collect());
+        };
+        let mut turns = folder.checkpoints(None)?.map(|index| index.turns()).unwrap_or_default();
+        turns.retain(|turn| *turn <= last);
+        if turns.is_empty() {
+            return Err(Error::usage(format!(
+                "{} has no checkpoints, so its files at each turn are not known",
+                self.source.name
+            ))
+            .hint("record the run again with HX_CHECKPOINTS on"));
+        }
+        Ok(turns)
+    }
+
+    /// The command that had to pass before its "done" counted.
+    pub fn verify(&self) -> Result<Option<String>> {
+        let settings = self.source.folder.as_ref().map(OutputDir::settings).transpose()?.flatten().unwrap_or_default();
+        Ok(settings.verify.filter(|_| !settings.verify_is_masked))
+    }
+
+    /// Gives the experiment a fork at this turn with no treatment, unless it has one.
+    pub fn fork_plainly(&self, experiment: &mut Experiment, anchor: u64) -> Result<()> {
+        if experiment.plan.start(Cell { anchor, ..Cell::default() }).is_none() {
+            let start = self.write_fork(self.cut_at(anchor)?, experiment, 0, None)?;
+            experiment.plan.starts.push(start);
+        }
+        Ok(())
+    }
+
+    /// The workspace at a turn, on this machine.
+    pub fn tree_at(&self, turn: u64) -> Result<Tree> {
+        Tree::of_cut(&self.home, &self.cut_at(turn)?)
+    }
+
+    /// Lays treatments out at `anchor`, or before it if the history there holds text that they replace.
+    pub fn lay_out(
+        &self,
+        mut anchor: Anchor,
+        base: &Edits,
+        treatments: &[Treatment],
+    ) -> Result<(Anchor, Option<String>, Layout)> {
+        let mut moved_back = None;
+        loop {
+            let cut = self.cut(anchor.clone())?;
+            let layout = Layout::new(&Tree::of_cut(&self.home, &cut)?, &Seat::of(&cut.settings), base, treatments)?;
+            match layout.earlier_anchor(&self.transcript, anchor.turn)?.filter(|(turn, _)| *turn < anchor.turn) {
+                Some((turn, why)) => (anchor, moved_back) = (self.transcript.anchor_at(turn), Some(why)),
+                None => return Ok((anchor, moved_back, layout)),
+            }
+        }
+    }
+
+    pub async fn rig(
+        &self,
+        cut: &Cut<'_>,
+        model: Option<&str>,
+        pass_secrets: bool,
+        stored: &[(&'static str, String)],
+    ) -> Result<(Rig, Launcher)> {
+        let (flags, manifest, settings) = (&self.choices, self.manifest.as_ref(), &cut.settings);
+        let wish = RigWish {
+            flags,
+            model,
+            manifest,
+            settings,
+            has_settings: cut.is_exact,
+            pass_secrets,
+            needs_only_notes: self.needs_only_notes,
+            stored,
+        };
+        Rig::connect(&self.home, wish).await
+    }
+
+    /// Writes a fork for the control of a case. With an overlay, the agent builds its instructions afresh.
+    pub fn write_fork(
+        &self,
+        mut cut: Cut,
+        experiment: &Experiment,
+        case: usize,
+        overlay: Option<&Overlay>,
+    ) -> Result<Start> {
+        // A container can read the host paths of its mounts, so where arms have their own, the name tells nothing.
+        let is_the_only_one = overlay.is_none() && experiment.plan.kind.name() == "replay";
+        let dir = if is_the_only_one { "fork".to_owned() } else { format!("forks/{}", uuid::Uuid::new_v4()) };
+        let path = experiment.dir.join(&dir);
+        if overlay.is_some() {
+            cut.fork = Fork { keep_prompt: false, drop_thinking: true, ..cut.fork };
+        }
+        cut.withheld.push(experiment.dir.clone());
+        let restored = cut.write(&path)?;
+        overlay.iter().try_for_each(|overlay| write_overlay(&path, overlay))?;
+
+        let image_id = self.manifest.as_ref().and_then(|manifest| manifest.image_id.clone());
+        let recorded = Recorded {
+            image_id: image_id.or_else(|| self.source.folder.as_ref().and_then(OutputDir::image_id)),
+            request_hash: cut.fork.request_hash.clone(),
+            tree: restored.tree.filter(|_| self.copy_of.is_none()),
+            files: restored.origin,
+            doubts: restored.doubts,
+            left_out: restored.left_out,
+            missing: restored.missing,
+            caveats: cut.caveats,
+            is_rebuilt: overlay.is_some(),
+            estimate: Estimate::after(&self.transcript, cut.anchor.turn, experiment.plan.subjects[case].turns),
+        };
+        Ok(Start { case, arm: 0, anchor: cut.anchor, dir, rig: 0, recorded })
+    }
+}
+
+/// The start of what the user first asked for.
+pub fn task_of(transcript: &Transcript) -> Option<String> {
+    transcript.line(false).into_iter().find_map(|step| match &step.kind {
+        StepKind::User { content, hidden: false } => {
+            Some(text::excerpt(text::prompt(&content.text()).trim(), TASK_BYTES))
+        }
+        _ => None,
+    })
+}
+
+/// Any uid in the container must be able to read it.
+fn write_overlay(fork: &Path, overlay: &Overlay) -> Result<()> {
+    let path = fork.join(files::OVERLAY);
+    std::fs::write(&path, serde_json::json!(overlay).to_string()).cannot("write", &path)
+}

@@ -1,0 +1,105 @@
+//! The engine, image, model and credential that some cells run with.
+
+use hx_contract::settings::Settings;
+use serde::{Deserialize, Serialize};
+
+use crate::config::{Choices, Purpose, Setup};
+use crate::error::{Error, Result};
+use crate::run::Launcher;
+use crate::store::{Home, Manifest};
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Rig {
+    pub choices: Choices,
+    pub image_id: Option<String>,
+    pub pass_secrets: bool,
+    /// The model is not the recording's, so it must be named again when the experiment goes on.
+    pub names_the_model: bool,
+    /// The image is the one that a format-1 run was recorded in, which would take a dry run for a real one.
+    pub predates_dry_runs: bool,
+    /// How the samples' settings differ from the recording's.
+    pub overrides: Vec<String>,
+}
+
+#[derive(Clone, Copy)]
+pub struct RigWish<'a> {
+    pub flags: &'a Choices,
+    /// In place of the model that the flags or the recording name.
+    pub model: Option<&'a str>,
+    /// Of a run that this home recorded.
+    pub manifest: Option<&'a Manifest>,
+    pub settings: &'a Settings,
+    /// False for another agent's transcript, which has none to keep.
+    pub has_settings: bool,
+    pub pass_secrets: bool,
+    /// An image of format 1 will do.
+    pub needs_only_notes: bool,
+    /// Texts that get stored and reported as they are, each with what to call it.
+    pub stored: &'a [(&'static str, String)],
+}
+
+impl Rig {
+    pub async fn connect(home: &Home, wish: RigWish<'_>) -> Result<(Self, Launcher)> {
+        let RigWish { manifest, settings, has_settings, pass_secrets, .. } = wish;
+        let flags = Choices { model: wish.model.map(str::to_owned).or(wish.flags.model.clone()), ..wish.flags.clone() };
+        let recorded = manifest.map(|manifest| &manifest.choices);
+        let setup = resolve(home, &flags, recorded, settings, has_settings, pass_secrets)?;
+        if let Some((what, _)) = wish.stored.iter().find(|(_, text)| setup.masker.finds(text.as_bytes())) {
+            return Err(Error::usage(format!("{what} holds the value of a secret variable"))
+                .hint("write '$NAME' there, and give --pass-secrets"));
+        }
+        let used = setup.settings_over(settings)?.masked(&setup.masker);
+        let pinned = manifest.filter(|it| it.choices.image.as_ref() == Some(&setup.image) && flags.image.is_none());
+        let pinned = pinned.filter(|_| settings.version > 1 || wish.needs_only_notes);
+        let launcher = Launcher::connect(home, setup, pinned.and_then(|it| it.image_id.as_deref())).await?;
+        let rig = Self {
+            choices: launcher.setup.choices.clone(),
+            image_id: launcher.image_id.clone(),
+            pass_secrets,
+            names_the_model: used.model != settings.model,
+            predates_dry_runs: settings.version == 1 && pinned.is_some_and(|it| it.image_id == launcher.image_id),
+            overrides: differences(settings, &used),
+        };
+        Ok((rig, launcher))
+    }
+
+    /// `flags` can supply what was not stored, such as a key. `recorded` are the settings in one of its forks.
+    pub(super) async fn reconnect(&self, home: &Home, flags: &Choices, recorded: &Settings) -> Result<Launcher> {
+        // Flags of the first start that override the recording must hold for the later samples too.
+        let is_repeated = |name: &String| flags.env.iter().any(|flag| flag.name == *name);
+        let earlier = self.choices.env.iter().filter(|flag| !is_repeated(&flag.name));
+        let flags = Choices {
+            env: earlier.chain(&flags.env).cloned().collect(),
+            environment: self.choices.environment.clone().filter(|_| self.choices.overrides_settings),
+            model: self.choices.model.clone().filter(|_| self.names_the_model),
+            ..Choices::default()
+        };
+        let setup = resolve(home, &flags, Some(&self.choices), recorded, true, self.pass_secrets)?;
+        let used = setup.settings_over(recorded)?.masked(&setup.masker);
+        if differences(recorded, &used) != self.overrides {
+            return Err(Error::usage("the local settings have changed since this experiment started")
+                .hint("restore them, or start a new one"));
+        }
+        Launcher::connect(home, setup, self.image_id.as_deref()).await
+    }
+}
+
+fn resolve(
+    home: &Home,
+    flags: &Choices,
+    recorded: Option<&Choices>,
+    settings: &Settings,
+    has_settings: bool,
+    pass_secrets: bool,
+) -> Result<Setup> {
+    let (transcripts_model, agent) = (settings.model.as_deref(), settings.agent);
+    Setup::resolve(home, flags, Purpose::Fork { recorded, transcripts_model, has_settings, pass_secrets, agent })
+}
+
+fn differences(recorded: &Settings, used: &Settings) -> Vec<String> {
+    let (recorded, used) = (serde_json::json!(recorded), serde_json::json!(used));
+    let settings = used.as_object().into_iter().flatten().filter(|(key, _)| *key != "version");
+    let changed = settings.filter(|(key, value)| recorded[key] != **value);
+    changed.map(|(key, value)| format!("{key}: {} → {value}", recorded[key])).collect()
+}

@@ -1,0 +1,231 @@
+//! Runs one batch of containers, a few at a time, and logs each attempt. It decides nothing about the question.
+
+use std::collections::VecDeque;
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
+use hx_contract::envelope::StopReason;
+
+use super::Experiment;
+use super::attempt::{Watch, ending_of};
+use super::lab::{Controls, Progress, Stopped};
+use super::log::{Ending, Halt, Line, Purpose};
+use super::order::{self, Mishap, Order};
+use crate::compare::Sample;
+use crate::error::{Error, Result};
+use crate::run::{Interrupt, Launcher};
+
+const ATTEMPTS: u32 = 3;
+const RETRY_PAUSE: Duration = Duration::from_secs(1);
+const REFRESH: Duration = Duration::from_millis(50);
+/// A first response that takes longer no longer holds its siblings back.
+const WARMING_PATIENCE: Duration = Duration::from_secs(120);
+/// When this many slots in a row lose all their attempts, the provider or the engine is down.
+const OUTAGE: usize = 4;
+
+pub(super) struct Waiting {
+    purpose: Purpose,
+    order: Rc<Order>,
+    losses: u32,
+    not_before: Instant,
+}
+
+impl Waiting {
+    pub fn new(purpose: Purpose, order: Rc<Order>) -> Self {
+        Self { purpose, order, losses: 0, not_before: Instant::now() }
+    }
+}
+
+struct Open {
+    dir: String,
+    waiting: Waiting,
+    watch: Watch,
+    started: Instant,
+    era: usize,
+    /// Others could run beside it when it started.
+    had_company: bool,
+    is_throttle_noted: bool,
+}
+
+pub(super) struct Scheduler<'a> {
+    experiment: &'a mut Experiment,
+    controls: &'a mut Controls,
+    queue: VecDeque<Waiting>,
+    open: Vec<Open>,
+    exhausted: Vec<Purpose>,
+    exhausted_in_a_row: usize,
+    /// Stops the containers, for Ctrl-C, the budget or a fault that every sample would meet.
+    stop: Interrupt,
+    stopped: Option<Stopped>,
+}
+
+impl<'a> Scheduler<'a> {
+    pub fn new(experiment: &'a mut Experiment, controls: &'a mut Controls, queue: VecDeque<Waiting>) -> Self {
+        let (open, exhausted, stop) = (Vec::new(), Vec::new(), Interrupt::never());
+        Self { experiment, controls, queue, open, exhausted, exhausted_in_a_row: 0, stop, stopped: None }
+    }
+
+    pub async fn run(mut self, launchers: &[Launcher]) -> Result<(), Stopped> {
+        let (stop, mut running) = (self.stop.clone(), FuturesUnordered::new());
+        loop {
+            self.refresh();
+            while let Some((dir, order)) = self.launch_next() {
+                let (output, stop) = (self.experiment.folder(&dir), &stop);
+                running.push(async move { (order.carry_out(&launchers[order.rig], &output, stop).await, dir) });
+            }
+            if self.open.is_empty() && (self.queue.is_empty() || self.stopped.is_some()) {
+                break;
+            }
+            tokio::select! {
+                Some((ran, dir)) = running.next() => {
+                    if let Err(fault) = self.settle(&dir, ran) {
+                        self.halt(fault.into());
+                    }
+                }
+                () = tokio::time::sleep(REFRESH) => {}
+            }
+        }
+        match self.stopped {
+            // The budget or Ctrl-C came just as the last of the batch ended by itself.
+            Some(Stopped::Halted(Halt::MaxCost | Halt::Interrupted)) if self.queue.is_empty() => {}
+            Some(stopped) => return Err(stopped),
+            None => {}
+        }
+        for purpose in self.exhausted {
+            if let Purpose::Sample(slot) = purpose {
+                self.experiment.record(Line::GaveUp { slot })?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The first reason stands.
+    fn halt(&mut self, why: Stopped) {
+        self.stopped.get_or_insert(why);
+        self.stop.raise();
+    }
+
+    /// Reads the traces, and enforces the budget.
+    fn refresh(&mut self) {
+        let (running, pace) = (self.open.len(), &mut self.controls.pace);
+        for open in &mut self.open {
+            open.watch.refresh();
+            if open.watch.has_response || open.started.elapsed() > WARMING_PATIENCE {
+                pace.warm.extend(open.waiting.order.prompt.clone());
+            }
+            if open.watch.was_throttled && !open.is_throttle_noted {
+                open.is_throttle_noted = true;
+                if pace.throttle(open.era, running) {
+                    tracing::info!("The provider is throttling, so samples now run {} at a time.", pace.limit);
+                }
+            }
+        }
+        let log = &self.experiment.log;
+        let spent: super::Spent = self.open.iter().map(|open| open.watch.spent).chain([log.spent]).sum();
+        (self.controls.show)(Progress { finished: log.settled_count(), spent });
+
+        let has_work = !self.open.is_empty() || !self.queue.is_empty();
+        if has_work && self.controls.interrupt.is_raised() {
+            self.halt(Halt::Interrupted.into());
+        } else if has_work && self.experiment.plan.max_cost.is_some_and(|limit| spent.cost_usd >= limit) {
+            self.halt(Halt::MaxCost.into());
+        }
+    }
+
+    /// Samples that start together would each pay to write their prompt to the provider's cache, so one goes first.
+    fn may_start(&self, waiting: &Waiting) -> bool {
+        let prompt = &waiting.order.prompt;
+        let is_cold = prompt.as_ref().is_some_and(|prompt| !self.controls.pace.warm.contains(prompt));
+        let is_being_warmed = is_cold && self.open.iter().any(|open| open.waiting.order.prompt == *prompt);
+        !is_being_warmed && waiting.not_before <= Instant::now()
+    }
+
+    fn launch_next(&mut self) -> Option<(String, Rc<Order>)> {
+        if self.stopped.is_some() || self.open.len() >= self.controls.pace.limit {
+            return None;
+        }
+        let place = self.queue.iter().position(|waiting| self.may_start(waiting))?;
+        let waiting = self.queue.remove(place)?;
+        let folder = if matches!(waiting.purpose, Purpose::Sample(_)) { "samples" } else { "errands" };
+        // A container can read the host paths of its mounts, so a sample's folder has a name that tells nothing.
+        let dir = format!("{folder}/{}", uuid::Uuid::new_v4());
+        if let Err(fault) = self.experiment.record(Line::Started { dir: dir.clone(), purpose: waiting.purpose }) {
+            self.halt(fault.into());
+            return None;
+        }
+        let (order, pace) = (waiting.order.clone(), &self.controls.pace);
+        self.open.push(Open {
+            watch: self.experiment.watch(&dir, waiting.purpose),
+            dir: dir.clone(),
+            waiting,
+            started: Instant::now(),
+            era: pace.era,
+            had_company: pace.limit > 1,
+            is_throttle_noted: false,
+        });
+        Some((dir, order))
+    }
+
+    fn settle(&mut self, dir: &str, ran: Result<(), Mishap>) -> Result<()> {
+        // A sample can be throttled, answer and end between two looks at its trace.
+        self.refresh();
+        let Some(place) = self.open.iter().position(|open| open.dir == dir) else { return Ok(()) };
+        let mut open = self.open.swap_remove(place);
+        let (output, is_stopping) = (self.experiment.folder(dir), self.stopped.is_some());
+        match ran {
+            Ok(()) => self.controls.has_started_one = true,
+            // An engine that has started one sample and fails on another has lost that one.
+            Err(Mishap::NoStart(error)) if self.controls.has_started_one || is_stopping => {
+                order::close_unstarted(&output, &error)?;
+            }
+            Err(Mishap::NoStart(error) | Mishap::Fatal(error)) => return Err(error),
+        }
+        let sample = Sample::of_folder(output);
+        let ending = ending_of(&sample, open.waiting.purpose, &self.experiment.plan, is_stopping);
+        let spent = open.watch.spent_by(&sample);
+        self.experiment.record(Line::Ended { dir: dir.to_owned(), ending: ending.clone(), spent })?;
+        match ending {
+            Ending::Counted(_) if open.watch.was_throttled => self.exhausted_in_a_row = 0,
+            Ending::Counted(_) => {
+                self.exhausted_in_a_row = 0;
+                self.controls.pace.finish_quietly();
+            }
+            Ending::Lost { why, .. } if !is_stopping => return self.retry(open, &sample, &why),
+            Ending::Lost { .. } | Ending::Cut => {
+                // Unless hx was stopping already, this one sample has used up the whole budget.
+                self.halt(Halt::MaxCost.into());
+                self.queue.push_front(open.waiting);
+            }
+        }
+        Ok(())
+    }
+
+    fn retry(&mut self, open: Open, sample: &Sample, why: &str) -> Result<()> {
+        let Open { mut waiting, watch, had_company, .. } = open;
+        let is_misconfigured = matches!(sample.stop_reason, Some(StopReason::BadInput | StopReason::SkillMissing));
+        match waiting.purpose {
+            // Once any sample has got as far as the model, this is a mishap and not a fault of the set-up.
+            Purpose::Sample(_) if is_misconfigured && !self.experiment.has_spent() => {
+                return Err(Error::failure(format!("a sample cannot start: {why}")));
+            }
+            Purpose::Trial(_) | Purpose::Proposal if is_misconfigured => return Ok(()),
+            // It was hx that asked for too much at once.
+            _ if watch.was_throttled && had_company => {}
+            _ => waiting.losses += 1,
+        }
+        if waiting.losses < ATTEMPTS {
+            tracing::warn!("retrying a lost sample: {why}");
+            waiting.not_before = Instant::now() + RETRY_PAUSE * waiting.losses;
+            self.queue.push_front(waiting);
+            return Ok(());
+        }
+        self.exhausted.push(waiting.purpose);
+        self.exhausted_in_a_row += 1;
+        if self.exhausted_in_a_row >= OUTAGE {
+            self.halt(Halt::Lost.into());
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,158 @@
+//! What the reports of all experiments have in common.
+
+use super::row::Row;
+use super::{Problem, Quote, Report, Section, Test, Tone};
+use crate::compare::{Finding, Group};
+use crate::display::text;
+use crate::experiment::{Experiment, Status};
+use crate::store::short_id;
+use crate::treatment::{Arm, ArmKind};
+
+impl<'a> Report<'a> {
+    /// An experiment that is cut short says so in its headline, is never green, and fails in JUnit.
+    pub(super) fn of_experiment(experiment: &Experiment, status: &Status, headline: &str, tone: Tone) -> Self {
+        let (plan, id) = (&experiment.plan, short_id(&status.id));
+        let only_subject = plan.subjects.first().filter(|_| status.kind != "test");
+        let samples = text::count(experiment.log.settled_count(), "sample");
+        let key_facts = [
+            ("Task", only_subject.map(|subject| subject.task.clone()).filter(|task| !task.is_empty())),
+            ("Cost", Some(format!("{} for {samples}", text::spending(status.spent.tokens, status.spent.cost_usd)))),
+            ("Status", Some(status_in_words(status))),
+        ];
+        let facts = [
+            ("Id", Some(plan.id.clone())),
+            ("Source", only_subject.map(|subject| subject.name.clone())),
+            ("Started", Some(plan.created_at.clone())),
+            ("Image", plan.rigs.first().and_then(|rig| rig.choices.image.clone())),
+            ("Setup", only_subject.and_then(|subject| subject.setup.clone())),
+            ("Check", only_subject.and_then(|subject| subject.check.clone())),
+        ];
+        let known = |(label, value): (&'static str, Option<String>)| Some((label, value?));
+        let mut report = Self {
+            kind: status.kind,
+            title: format!("hx {} {id}", status.kind),
+            headline: headline.to_owned(),
+            tone,
+            key_facts: key_facts.into_iter().filter_map(known).collect(),
+            facts: facts.into_iter().filter_map(known).collect(),
+            ..Self::default()
+        };
+        if !status.complete {
+            report.tests.push(Test {
+                name: "complete".into(),
+                problem: Some(Problem::Failed),
+                detail: status_in_words(status),
+            });
+        }
+        if !status.complete && !matches!(status.stopped_because, Some("invalid" | "lost")) {
+            report.headline = format!("Incomplete: {}", headline.to_lowercase());
+            report.tone = if tone == Tone::Bad { tone } else { Tone::Open };
+        }
+        if !status.complete && status.running == 0 && status.stopped_because != Some("invalid") {
+            let budget = if status.stopped_because == Some("max_cost") { " --max-cost USD" } else { "" };
+            report.next.push(format!("hx {} --continue {id}{budget}", status.kind));
+        }
+        report
+    }
+}
+
+fn status_in_words(status: &Status) -> String {
+    match status.stopped_because {
+        Some("samples") => "Complete".into(),
+        Some("clear") => "Complete: it stopped once the answer was clear".into(),
+        Some("futile") => "Complete: it stopped since more samples were unlikely to show anything".into(),
+        Some("max_samples") => "Complete: it took all the samples that it was allowed".into(),
+        Some("max_cost") => "Incomplete: --max-cost was reached".into(),
+        Some("interrupted") => "Incomplete: it was interrupted".into(),
+        Some("lost") => "Incomplete: one sample after another was lost".into(),
+        Some(_) => "Incomplete: it stopped since the arms cannot be compared".into(),
+        None if status.running > 0 => format!("Incomplete: {} still running", text::count(status.running, "sample")),
+        None => "Incomplete: some samples have not run".into(),
+    }
+}
+
+impl From<Finding> for Tone {
+    fn from(finding: Finding) -> Self {
+        match finding {
+            Finding::Better => Self::Good,
+            Finding::Different => Self::Neutral,
+            Finding::Worse | Finding::Invalid => Self::Bad,
+            Finding::Undecided | Finding::NotDetected | Finding::TooFewRuns => Self::Open,
+        }
+    }
+}
+
+impl Problem {
+    pub(super) fn of(finding: Finding) -> Option<Self> {
+        match finding {
+            Finding::Invalid => Some(Self::Broken),
+            Finding::Worse => Some(Self::Failed),
+            _ => None,
+        }
+    }
+}
+
+impl Quote {
+    pub(super) fn of_arm(arm: &Arm, anchor: Option<u64>) -> Option<Self> {
+        let place = anchor.map(|turn| format!(" at turn:{turn}")).unwrap_or_default();
+        Some(match arm.kind {
+            ArmKind::Control => return None,
+            ArmKind::Note => {
+                let note = arm.note.as_ref()?;
+                let voice =
+                    if note.role == hx_contract::patch::Role::Assistant { ", in the model's own voice" } else { "" };
+                let why = note.rationale.as_ref().map(|why| format!(" ({why})")).unwrap_or_default();
+                Self::of(format!("The patch{place}{voice}{why}"), &note.text)
+            }
+            ArmKind::Model => Self::of(format!("The other model{place}"), &arm.name),
+            ArmKind::Files => Self::of_diff(format!("The files of {}{place}", arm.name), &arm.diff),
+            ArmKind::Skill => Self::of_diff(format!("The skill in {}{place}", arm.name), &arm.diff),
+            ArmKind::Change => Self::of_diff(format!("The change since {}{place}", arm.name), &arm.diff),
+        })
+    }
+}
+
+impl<'a> Section<'a> {
+    /// The first group is the control. `prefix` tells its samples from those of other sections.
+    pub(super) fn of(title: impl Into<String>, prefix: &str, groups: impl IntoIterator<Item = &'a Group>) -> Self {
+        let mut rows = Vec::new();
+        for (place, group) in groups.into_iter().enumerate() {
+            let (side, typical) = (if place == 0 { "control" } else { "patched" }, group.typical());
+            for (index, sample) in group.samples.iter().enumerate() {
+                let name = format!("{prefix}{} {}", text::fit(&group.name, 40), index + 1);
+                let passed = group.observations.get(index).and_then(|it| it.as_ref()?.passed);
+                rows.push(Row { name, side, is_typical: place < 2 && typical == Some(index), passed, sample });
+            }
+        }
+        Self { title: title.into(), rows }
+    }
+}
+
+/// What a reader should know of the samples that do not count.
+pub(super) fn losses<'a>(groups: impl IntoIterator<Item = &'a Group>) -> Vec<String> {
+    const LISTED: usize = 5;
+    let (mut notes, mut replaced) = (Vec::new(), Vec::new());
+    for group in groups {
+        let lost = group.samples.iter().filter_map(|sample| sample.lost.as_ref());
+        notes.extend(lost.take(LISTED).map(|why| format!("Left out of {}: {why}", group.name)));
+        replaced.extend((group.losses.replaced > 0).then(|| format!("{} in {}", group.losses.replaced, group.name)));
+    }
+    notes.extend(
+        (!replaced.is_empty()).then(|| format!("Attempts that were lost or cut short: {}.", replaced.join(", "))),
+    );
+    notes
+}
+
+/// A check that nothing passes is often one that nothing can pass.
+pub(super) fn barren_check<'a>(groups: impl IntoIterator<Item = &'a Group>) -> Option<String> {
+    let samples = Vec::from_iter(groups.into_iter().flat_map(Group::valid));
+    let first = samples.first().filter(|_| samples.iter().all(|sample| sample.check == Some(false)))?;
+    let check = first.folder.as_ref()?.check()?;
+    let ending = check.exit_code.map_or("did not finish".into(), |code| format!("exited {code}"));
+    let words = check.output.lines().next_back().map(|line| format!(": {}", text::fit(line, 200))).unwrap_or_default();
+    Some(format!("No sample passed the check. In the first it {ending}{words}"))
+}
+
+pub(super) fn dollars(usd: Option<f64>) -> String {
+    usd.map_or("–".into(), |usd| if usd < 0.1 { format!("${usd:.4}") } else { format!("${usd:.2}") })
+}

@@ -1,0 +1,10 @@
+//! Treatments, blame, fix and cases in real containers. Their statistics are simulated in `runner/policy`.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod cases;
+mod fixing;
+mod spending;
+mod treatments;
+mod verdicts;

@@ -1,0 +1,94 @@
+//! The provider's cache is written once, its limits lose no sample, and nothing is bought twice.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::time::Duration;
+
+use hx_scripted_model::Reply;
+use serde_json::json;
+
+use crate::support::sandbox::*;
+use crate::support::scripts::*;
+use crate::support::*;
+
+/// Long enough for samples that start together to overlap.
+const FIRST_TOKEN: Duration = Duration::from_secs(2);
+
+#[test]
+fn one_request_warms_the_cache_before_its_siblings_start() {
+    let (is_cached, writes) = (Arc::new(AtomicBool::new(true)), Arc::new(AtomicUsize::new(0)));
+    let (cache, counter) = (is_cached.clone(), writes.clone());
+    let sandbox = Sandbox::new(serve(move |request| {
+        if cache.load(SeqCst) {
+            return follow_guidance(request).using_cache(100_000, 0);
+        }
+        // As with real providers, the entry exists once a response has begun, and one that ends on a note serves no control.
+        counter.fetch_add(1, SeqCst);
+        std::thread::sleep(FIRST_TOKEN);
+        cache.fetch_or(!request.mentions(GUIDANCE), SeqCst);
+        follow_guidance(request).using_cache(0, 100_000)
+    }));
+    sandbox.record("--env HX_MODEL_PRICE=4,0,0.4,5");
+    is_cached.store(false, SeqCst);
+
+    let printed = sandbox.hx(&format!("replay last {PATCH} --samples 10 --jobs 8 --json"), 0);
+    let replay = printed.json();
+    assert_eq!((writes.load(SeqCst), &replay["validSamples"]), (1, &json!({"control": 10, "patched": 10})));
+    // Twenty reads at $0.04 and one write at $0.46 more.
+    assert_eq!(format!("{:.1}", replay["spent"]["costUsd"].as_f64().unwrap()), "1.3");
+    printed.complains("20 samples may take 2.0M tokens · $1.2");
+}
+
+#[test]
+fn a_provider_that_allows_two_requests_at_a_time_loses_no_sample() {
+    let (open, refused) = (AtomicUsize::new(0), Arc::new(AtomicUsize::new(0)));
+    let refusals = refused.clone();
+    let sandbox = Sandbox::new(serve(move |request| {
+        let is_allowed = open.fetch_add(1, SeqCst) < 2;
+        std::thread::sleep(FIRST_TOKEN * is_allowed.into());
+        open.fetch_sub(1, SeqCst);
+        refusals.fetch_add((!is_allowed).into(), SeqCst);
+        if is_allowed { follow_guidance(request) } else { Reply::error(429, "too many concurrent requests") }
+    }));
+    // With no retries in the container, every refusal costs an attempt.
+    sandbox.record("--env HX_MAX_RETRIES=0");
+    let printed = sandbox.hx(&format!("replay last {PATCH} --samples 10 --jobs 8 --json"), 0);
+    let replay = printed.complains("The provider is throttling").json();
+    assert_eq!(json!([replay["verdict"], replay["validSamples"]]), json!(["changed", {"control": 10, "patched": 10}]));
+    assert!(refused.load(SeqCst) > 0);
+}
+
+#[test]
+fn a_top_up_keeps_the_samples_or_says_why_it_cannot_be_made() {
+    let sandbox = Sandbox::new(serve(follow_guidance));
+    sandbox.record("");
+    let replay = sandbox.json(&format!("replay last {PATCH} --max-samples 2"), 0);
+    assert_eq!(json!([replay["verdict"], replay["stoppedBecause"]]), json!(["too_few_runs", "max_samples"]));
+    sandbox.hx("replay --continue last --max-samples 2", 2).complains("give --max-samples 3 or more");
+
+    sandbox.model.take_requests();
+    let replay = sandbox.json("replay --continue last --max-samples 12", 0);
+    assert_eq!(json!([replay["verdict"], replay["stoppedAt"]]), json!(["changed", 4]));
+    assert_eq!(sandbox.model.take_requests().len(), 4);
+
+    sandbox.hx(&format!("replay last {PATCH} --samples 1"), 0);
+    sandbox.hx("replay --continue last --max-samples 20", 2).complains("fixed design");
+}
+
+#[test]
+fn a_replay_of_format_1_goes_on_with_the_samples_that_it_has() {
+    let sandbox = Sandbox::new(serve(follow_guidance));
+    let (fixtures, image) = (fixture("format-1"), image());
+    sh(&sandbox.home, &format!("cp -r '{}'/* .; cd replays/*; rm -r samples/409836b7*", fixtures.display()));
+    // The other samples ran in an image that is gone, so this one is told to be the same.
+    sh(
+        &sandbox.home,
+        &format!("sed -i 's|localhost/hx-agent|{image}|' replays/*/replay.json; rm replays/*/samples/*/container.json"),
+    );
+    assert_eq!(sandbox.json("report last", 0)["complete"], false);
+
+    let replay = sandbox.start("replay --continue last --json").wait().json();
+    assert_eq!(json!([replay["complete"], replay["validSamples"]]), json!([true, {"control": 4, "patched": 4}]));
+    assert_eq!(sandbox.model.take_requests().len(), 1);
+    assert_eq!(sandbox.json("report last", 0)["check"]["control"], 0);
+}
