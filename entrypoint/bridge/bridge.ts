@@ -2,6 +2,7 @@
 import type { ExtensionAPI } from "@earendil-works/pi-coding-agent";
 import loopFinish from "./loop-finish.json" with { type: "json" };
 import { releaseBackgroundJobs } from "./background";
+import { sendModelCallsToTheGateway } from "./gateway";
 import { forwardModelCalls } from "./model-calls";
 import { registerResume } from "./resume";
 import { ask } from "./rpc";
@@ -58,6 +59,7 @@ function forwardHooks(pi: ExtensionAPI): void {
 
 export default function bridge(pi: ExtensionAPI): void {
   releaseBackgroundJobs();
+  sendModelCallsToTheGateway();
   registerLoopFinish(pi);
   forwardHooks(pi);
   forwardModelCalls(pi);

@@ -15,7 +15,7 @@ use tokio::time::{Instant, sleep_until};
 use crate::output::{self, ResultFile};
 use crate::processes::{self, OomCounter};
 use crate::setup::Outside;
-use crate::{SUPERVISE, Stop, postmortem};
+use crate::{SUPERVISE, Stop, postmortem, restricted};
 
 /// How long the supervisor may take to obey a signal. A result is promised within five seconds.
 const CANCEL_GRACE: Duration = Duration::from_millis(4500);
@@ -62,6 +62,7 @@ async fn watch_supervisor(vars: &Vars, fate: &mut Fate) -> Result<u8, Stop> {
     let mut child_changed = signal(SignalKind::child()).map_err(Stop::while_doing("listen for signals"))?;
     let oom = OomCounter::now();
     let Outside { mut changes, warnings } = Outside::find(vars);
+    changes.0.extend(restricted::variables(vars).unwrap_or_default().0);
     changes.0.extend(vars.string(vars::RUN_ID).map(|id| (vars::RUN_ID.into(), id)));
     let spawned =
         std::env::current_exe().and_then(|exe| Command::new(exe).arg(SUPERVISE).args(warnings).envs(changes.0).spawn());

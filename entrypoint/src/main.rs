@@ -9,6 +9,7 @@ mod judge;
 mod output;
 mod postmortem;
 mod processes;
+mod restricted;
 mod setup;
 mod shell;
 mod supervisor;
@@ -16,6 +17,7 @@ mod supervisor;
 use std::process::ExitCode;
 
 use hx_contract::envelope::StopReason;
+use hx_contract::restricted::GATEWAY_ARG;
 use hx_contract::vars::Vars;
 
 /// The arguments after it are warnings for the trace.
@@ -64,6 +66,7 @@ fn main() -> ExitCode {
             let _ = processes::cancelling_signals().thread_unblock();
             runtime.block_on(supervisor::supervise(vars, args.collect()))
         }
+        Some(GATEWAY_ARG) => runtime.block_on(restricted::gateway::run(&vars, args.next().is_some())),
         Some(DRAIN) => shell::drain_stdin().is_err().into(),
         _ => runtime.block_on(init::run(vars)),
     };

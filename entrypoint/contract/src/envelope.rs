@@ -52,6 +52,25 @@ pub struct RunData {
     pub status: Option<Status>,
     pub summary: Option<String>,
     pub artifacts: Vec<Artifact>,
+    /// Only on the restricted network.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub network: Option<NetworkUse>,
+}
+
+/// Requests and tunnels by host, in the order in which each was first asked for.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+pub struct NetworkUse {
+    pub allowed: Vec<HostCount>,
+    pub refused: Vec<HostCount>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
+pub struct HostCount {
+    /// With its port, unless that is 80 or 443.
+    pub host: String,
+    pub count: u64,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]

@@ -11,6 +11,7 @@ pub mod mask;
 pub mod overlay;
 pub mod patch;
 pub mod requests;
+pub mod restricted;
 pub mod settings;
 pub mod task;
 pub mod trace;

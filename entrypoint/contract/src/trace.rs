@@ -69,6 +69,8 @@ pub enum Event {
     CheckpointFailed { turn: u64, detail: String },
     /// `HX_VERIFY` has run. `output` is the end of what it printed.
     Verify { exit_code: i32, output: String },
+    /// On the restricted network, a host was reached or refused for the first time.
+    Network { host: String, allowed: bool },
     /// A hidden message told the model to go on.
     Continued,
     /// The agent wrote to standard error, or something other than an event to standard output.
@@ -87,6 +89,7 @@ impl Event {
             | Self::AgentOutput { .. }
             | Self::ProviderRetry { .. }
             | Self::Caveat { .. }
+            | Self::Network { allowed: false, .. }
             | Self::Warning { .. } => Level::Warn,
             Self::Finished { err: 1.., .. } => Level::Error,
             _ => Level::Info,

@@ -2,6 +2,7 @@
 //! the answer as it streams past. It knows no agent and nothing of turns.
 
 mod events;
+mod keeper;
 mod meter;
 mod price;
 mod protocol;
@@ -11,6 +12,7 @@ mod upstream;
 pub use events::EventReader;
 pub use hyper::body::{Bytes, Incoming};
 pub use hyper::{HeaderMap, Method, Request, Response, StatusCode, header};
+pub use keeper::Keeper;
 pub use meter::{Meter, Reading};
 pub use price::{Price, Prices};
 pub use protocol::Protocol;

@@ -57,10 +57,10 @@ impl Reading {
     fn update(&mut self, protocol: Protocol, json: &[u8]) {
         let json = String::from_utf8_lossy(json);
         // Nearly every event is a delta, which need not be parsed.
-        let Some(event) = json.contains("\"usage\"").then(|| Object::parse(&json)).flatten() else { return };
+        let Some(event) = json.contains("\"usage").then(|| Object::parse(&json)).flatten() else { return };
         let holder = event.object("message").or_else(|| event.object("response")).unwrap_or(event);
-        self.model = holder.string("model").or(self.model.take());
-        let Some(usage) = holder.object("usage") else { return };
+        self.model = holder.string("model").or(holder.string("modelVersion")).or(self.model.take());
+        let Some(usage) = holder.object("usage").or_else(|| holder.object("usageMetadata")) else { return };
         let before = self.usage;
         let tokens = |key, so_far: u64| usage.get::<u64>(key).unwrap_or(0).max(so_far);
         let detail = |group, key| usage.object(group).and_then(|details| details.get::<u64>(key)).unwrap_or(0);
@@ -79,6 +79,17 @@ impl Reading {
                 let written = detail("input_tokens_details", "cache_write_tokens");
                 let fresh = tokens("input_tokens", 0).saturating_sub(read).saturating_sub(written);
                 Usage::new(fresh, output, read, written)
+            }
+            Protocol::OpenAiCompletions => {
+                let read = detail("prompt_tokens_details", "cached_tokens").max(tokens("prompt_cache_hit_tokens", 0));
+                let written = detail("prompt_tokens_details", "cache_write_tokens");
+                let fresh = tokens("prompt_tokens", 0).saturating_sub(read).saturating_sub(written);
+                Usage::new(fresh, tokens("completion_tokens", 0), read, written)
+            }
+            Protocol::Gemini => {
+                let read = tokens("cachedContentTokenCount", 0);
+                let output = tokens("candidatesTokenCount", 0).saturating_add(tokens("thoughtsTokenCount", 0));
+                Usage::new(tokens("promptTokenCount", 0).saturating_sub(read), output, read, 0)
             }
         };
     }

@@ -3,32 +3,45 @@
 use hyper::header::{AUTHORIZATION, HeaderMap, HeaderName};
 
 const X_API_KEY: HeaderName = HeaderName::from_static("x-api-key");
+const X_GOOG_API_KEY: HeaderName = HeaderName::from_static("x-goog-api-key");
+const GEMINI_METHODS: [&str; 3] = ["streamGenerateContent", "generateContent", "countTokens"];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Protocol {
     AnthropicMessages,
     OpenAiResponses,
+    OpenAiCompletions,
+    Gemini,
 }
 
 impl Protocol {
+    pub(crate) const ALL: [Self; 4] =
+        [Self::AnthropicMessages, Self::OpenAiResponses, Self::OpenAiCompletions, Self::Gemini];
     /// The headers in which a client may present a key.
-    pub(crate) const KEY_HEADERS: [HeaderName; 2] = [X_API_KEY, AUTHORIZATION];
+    pub(crate) const KEY_HEADERS: [HeaderName; 3] = [X_API_KEY, AUTHORIZATION, X_GOOG_API_KEY];
 
-    /// The path that asks for a response, below the provider's base URL.
+    /// The path that asks for a response, below the provider's base URL. Gemini's goes on with the model.
     pub fn response_path(self) -> &'static str {
         match self {
             Self::AnthropicMessages => "/v1/messages",
             Self::OpenAiResponses => "/responses",
+            Self::OpenAiCompletions => "/chat/completions",
+            Self::Gemini => "/models/",
         }
     }
 
     /// The key goes to these paths alone, since others read files, batches and the account.
     pub fn is_inference(self, path: &str) -> bool {
-        let beside = match self {
-            Self::AnthropicMessages => "/count_tokens",
-            Self::OpenAiResponses => "/compact",
-        };
-        path.strip_prefix(self.response_path()).is_some_and(|rest| rest.is_empty() || rest == beside)
+        let Some(rest) = path.strip_prefix(self.response_path()) else { return false };
+        let is_a_model = |id: &str| id.chars().all(|c| c.is_ascii_alphanumeric() || "-._".contains(c));
+        match self {
+            Self::AnthropicMessages => ["", "/count_tokens"].contains(&rest),
+            Self::OpenAiResponses => ["", "/compact"].contains(&rest),
+            Self::OpenAiCompletions => rest.is_empty(),
+            Self::Gemini => {
+                rest.split_once(':').is_some_and(|(id, method)| is_a_model(id) && GEMINI_METHODS.contains(&method))
+            }
+        }
     }
 
     /// The key that a client presents.
@@ -40,7 +53,8 @@ impl Protocol {
     pub(crate) fn key_header(self, key: &str) -> (HeaderName, String) {
         match self {
             Self::AnthropicMessages => (X_API_KEY, key.to_owned()),
-            Self::OpenAiResponses => (AUTHORIZATION, format!("Bearer {key}")),
+            Self::Gemini => (X_GOOG_API_KEY, key.to_owned()),
+            Self::OpenAiResponses | Self::OpenAiCompletions => (AUTHORIZATION, format!("Bearer {key}")),
         }
     }
 }

@@ -14,12 +14,13 @@ use hyper::service::service_fn;
 use hyper::{Request, Response, StatusCode};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use serde_json::json;
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
 use tokio::time::{sleep, timeout};
 
 /// After a failed `accept`, which usually means that no file descriptor is free.
-const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
+pub(crate) const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
 
 pub type Body = UnsyncBoxBody<Bytes, io::Error>;
 
@@ -54,19 +55,28 @@ where
             continue;
         };
         let _ = stream.set_nodelay(true);
-        let handler = handler.clone();
-        let service = service_fn(move |request| {
-            let answer = handler(request);
-            async { Ok::<_, Infallible>(answer.await) }
-        });
-        let mut builder = http1::Builder::new();
-        builder.timer(TokioTimer::new()).header_read_timeout(limits.idle).max_buf_size(limits.header_bytes);
-        let connection = builder.serve_connection(TokioIo::new(stream), service).with_upgrades();
+        let connection = serve_connection(stream, limits, handler.clone());
         tokio::spawn(async move {
-            let _ = connection.await;
+            connection.await;
             drop(place);
         });
     }
+}
+
+pub(crate) async fn serve_connection<Answer>(
+    stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+    limits: Limits,
+    handler: impl Fn(Request<Incoming>) -> Answer + Send + 'static,
+) where
+    Answer: Future<Output = Response<Body>> + Send + 'static,
+{
+    let service = service_fn(move |request| {
+        let answer = handler(request);
+        async { Ok::<_, Infallible>(answer.await) }
+    });
+    let mut builder = http1::Builder::new();
+    builder.timer(TokioTimer::new()).header_read_timeout(limits.idle).max_buf_size(limits.header_bytes);
+    let _ = builder.serve_connection(TokioIo::new(stream), service).with_upgrades().await;
 }
 
 /// The whole body, or the answer that refuses it.

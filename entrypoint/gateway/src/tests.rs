@@ -39,6 +39,24 @@ fn an_answer_is_metered_wherever_it_is_split() {
 }
 
 #[test]
+fn the_other_protocols_are_metered_too() {
+    let completions = r#"{"model":"m","usage":{"prompt_tokens":31,"completion_tokens":20,"prompt_tokens_details":{"cached_tokens":30}}}"#;
+    let gemini = r#"{"modelVersion":"m","usageMetadata":{"promptTokenCount":31,"cachedContentTokenCount":30,
+        "candidatesTokenCount":5,"thoughtsTokenCount":15}}"#;
+    for (protocol, answer) in [(Protocol::OpenAiCompletions, completions), (Protocol::Gemini, gemini)] {
+        let mut meter = Meter::new(protocol, false);
+        meter.feed(answer.as_bytes());
+        assert_eq!(
+            meter.finish(),
+            Reading { model: Some("m".into()), usage: Usage::new(1, 20, 30, 0), ..Reading::default() }
+        );
+    }
+    let paths =
+        ["/models/g-2.5:streamGenerateContent", "/models/../files/a:generateContent", "/models/g:batchGenerateContent"];
+    assert_eq!(paths.map(|path| Protocol::Gemini.is_inference(path)), [true, false, false]);
+}
+
+#[test]
 fn an_endless_event_is_dropped_and_the_next_is_read() {
     let (mut reader, mut seen) = (EventReader::default(), Vec::new());
     let megabyte = vec![b'x'; 1 << 20];

@@ -62,15 +62,6 @@ impl Upstream {
         silence: Duration,
     ) -> Result<Self, UpstreamError> {
         let base_url = Url::parse(base_url).map_err(|error| UpstreamError(format!("the URL is not valid: {error}")))?;
-        let key = key.map(|key| {
-            let (name, value) = protocol.key_header(key);
-            let mut value = HeaderValue::from_str(&value)
-                .map_err(|_| UpstreamError("the key holds a line break or another control character".into()))?;
-            value.set_sensitive(true);
-            Ok((name, value))
-        });
-        let key = key.transpose()?;
-
         #[allow(deprecated, reason = "hx itself is built on ring, and one provider is enough to build")]
         let _ = rustls::crypto::ring::default_provider().install_default();
         #[cfg(all(target_env = "gnu", target_feature = "crt-static"))]
@@ -85,7 +76,20 @@ impl Upstream {
                 client = client.tls_certs_only([]);
             }
         }
-        Ok(Self { client: client.build().map_err(UpstreamError::of)?, base_url, protocol, key })
+        let keyless = Self { client: client.build().map_err(UpstreamError::of)?, base_url, protocol, key: None };
+        keyless.speaking(protocol, key.map(|key| (protocol, key)))
+    }
+
+    /// The same server and connections. The key goes in the header of the protocol that comes with it.
+    pub(crate) fn speaking(&self, protocol: Protocol, key: Option<(Protocol, &str)>) -> Result<Self, UpstreamError> {
+        let key = key.map(|(keyed_as, key)| {
+            let (name, value) = keyed_as.key_header(key);
+            let mut value = HeaderValue::from_str(&value)
+                .map_err(|_| UpstreamError("the key holds a line break or another control character".into()))?;
+            value.set_sensitive(true);
+            Ok((name, value))
+        });
+        Ok(Self { protocol, key: key.transpose()?, ..self.clone() })
     }
 
     /// The request's path lies below the base URL. `on_reading` is called once if the provider answers, when the
@@ -109,6 +113,10 @@ impl Upstream {
             headers.remove(name);
         }
         headers.extend(self.key.clone());
+        // Some servers let these turn a POST into a DELETE.
+        for name in ["x-http-method-override", "x-http-method", "x-method-override"] {
+            headers.remove(name);
+        }
         // The meter must be able to read the answer.
         headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static("identity"));
         let answer = self.client.post(url).headers(headers).body(body).send().await.map_err(UpstreamError::of)?;
@@ -142,7 +150,7 @@ fn is_loopback(url: &Url) -> bool {
     host == "localhost" || host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
 }
 
-fn without_hop_headers(mut headers: HeaderMap) -> HeaderMap {
+pub(crate) fn without_hop_headers(mut headers: HeaderMap) -> HeaderMap {
     for name in HOP_HEADERS {
         headers.remove(name);
     }

@@ -27,6 +27,12 @@ impl Trace {
         Ok(Self { file, masker, deltas: Deltas::default(), tool_updates: ToolUpdates::default(), failure: None })
     }
 
+    /// For a task that runs beside the conversation. Each line is one append, so the two do not mix.
+    pub fn another_writer(&self) -> io::Result<Self> {
+        let (file, masker) = (self.file.try_clone()?, self.masker.clone());
+        Ok(Self { file, masker, deltas: Deltas::default(), tool_updates: ToolUpdates::default(), failure: None })
+    }
+
     /// The first write that failed. A run whose record has a hole in it must not pass for whole.
     pub fn failure(&self) -> Option<&io::Error> {
         self.failure.as_ref()

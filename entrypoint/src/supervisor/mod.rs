@@ -22,6 +22,7 @@ use crate::agent::{self, ProviderWatch, SessionCopy, Spending};
 use crate::judge::Judge;
 use crate::output::{self, Checkpoints, ModelsFields, ResultFile, Trace};
 use crate::processes::{self, Cancellation};
+use crate::restricted::Link;
 use crate::setup::{self, AgentEnvironment, Inputs, SkillFolders};
 use crate::{Stop, shell};
 
@@ -39,6 +40,8 @@ struct Run {
     watch: ProviderWatch,
     /// When the conversation ended. The time after that is nobody's fault.
     stopped: Option<Instant>,
+    /// The gateway failed, so the ending says nothing about the agent or the provider.
+    is_lost: bool,
 }
 
 /// The parts that exist once the inputs are known to be good.
@@ -53,6 +56,8 @@ struct Work {
     /// For `HX_VERIFY` and `HX_CHECK`, from just before the agent starts.
     verifier: Option<Judge>,
     checker: Option<Judge>,
+    /// On the restricted network.
+    link: Option<Link>,
 }
 
 impl Work {
@@ -101,7 +106,8 @@ async fn run(vars: &Vars, warnings: Vec<String>) -> (u8, Stop) {
     };
     trace.event(Event::Started { version: hx_contract::trace::VERSION, run_id: result.envelope.data.run_id.clone() });
     warnings.into_iter().for_each(|warning| trace.warn(warning));
-    let mut run = Run { started, masker, result, trace, watch: ProviderWatch::default(), stopped: None };
+    let mut run =
+        Run { started, masker, result, trace, watch: ProviderWatch::default(), stopped: None, is_lost: false };
     let stop = match awaited.and_then(|()| Ok((Cancellation::listen()?, run.prepare(vars)?))) {
         Ok((cancellation, work)) => run.work(work, cancellation).await,
         Err(stop) => stop,
@@ -128,6 +134,7 @@ impl Run {
         let progress = inputs.fork().map(|it| it.fork.progress.clone()).unwrap_or_default();
         let machine = Machine::new(inputs.settings.clone(), progress);
         Ok(Work {
+            link: Link::open(&inputs, &self.trace).map_err(Stop::while_doing("listen for the gateway's clients"))?,
             checkpoints: Checkpoints::default(),
             inputs,
             environment,
@@ -148,7 +155,9 @@ impl Run {
         let stop = work.machine.outcome().cloned().unwrap_or(interruption);
 
         // The check sees the servers that verification saw, so until it is over only the agent program ends.
-        let mut checker = work.checker.take().filter(|_| work.recorded.is_some() && check::follows(stop.reason));
+        let is_cut_off = work.link.as_ref().is_some_and(Link::is_broken);
+        let is_checked = work.recorded.is_some() && check::follows(stop.reason) && !is_cut_off;
+        let mut checker = work.checker.take().filter(|_| is_checked);
         match checker {
             Some(_) => processes::end_children().await,
             None => processes::end_descendants(getppid(), TERM_GRACE).await,
@@ -166,6 +175,9 @@ impl Run {
             cancelled = cancellation.next(), if stop.reason != StopReason::Cancelled => (cancelled, None),
         };
         processes::end_descendants(getppid(), Duration::ZERO).await;
+
+        let stop = self.settle_with_the_gateway(work.link.take(), stop).await;
+        let checked = checked.filter(|_| !self.is_lost);
 
         // Nothing is left that could write to these files after us. A fork obeys the first.
         if let Err(error) = work.write_settings() {
@@ -187,19 +199,31 @@ impl Run {
         let limit = work.inputs.settings.timeout_sec;
         let deadline = self.started + Duration::from_secs(limit);
         let is_checked = work.inputs.vars.text(vars::CHECK).is_some();
+        let trouble = Link::trouble(work.link.as_ref());
         let mut conversation = std::pin::pin!(self.converse(work));
-        tokio::select! {
+        let stop = tokio::select! {
             biased;
-            stop = cancellation.next() => stop,
-            () = sleep_until(deadline) => {
-                // A command that is still running must not go on with the task while the check runs.
-                if is_checked {
-                    processes::kill_attached();
-                }
-                Stop::new(StopReason::Timeout, format!("timeout after {limit}s"))
-            }
-            ended = &mut conversation => ended.unwrap_or_else(|stop| stop),
+            stop = cancellation.next() => return stop,
+            stop = trouble => stop,
+            () = sleep_until(deadline) => Stop::new(StopReason::Timeout, format!("timeout after {limit}s")),
+            ended = &mut conversation => return ended.unwrap_or_else(|stop| stop),
+        };
+        // A command that is still running must not go on with the task while the check runs.
+        if is_checked {
+            processes::kill_attached();
         }
+        stop
+    }
+
+    /// Takes the gateway's count for the run's. A gateway that failed at any time spoils whatever was found.
+    async fn settle_with_the_gateway(&mut self, link: Option<Link>, stop: Stop) -> Stop {
+        let Some(link) = link else { return stop };
+        let closed = link.close(&self.masker).await;
+        closed.tally.enter_in(&mut self.result.envelope.data);
+        let Some(trouble) = closed.stop.filter(|_| stop.reason != StopReason::Cancelled) else { return stop };
+        self.is_lost = trouble.reason == StopReason::SystemError;
+        // The agent takes a refusal for the budget's sake as its provider's.
+        if self.is_lost || stop.reason == StopReason::ProviderError { trouble } else { stop }
     }
 
     fn name_the_provider(&self, stop: Stop) -> Stop {
@@ -263,7 +287,8 @@ impl Run {
     fn close(mut self, stop: Stop) -> (u8, Stop) {
         let stop = self.broken_trace().filter(|_| stop.reason.exit_code() == 0).unwrap_or(stop);
         let stop = Stop::new(stop.reason, self.masker.text(&stop.msg));
-        self.result.envelope.data.ended_by = self.watch.ended_by(stop.reason, self.stopped.unwrap_or(self.started));
+        let ended_by = self.watch.ended_by(stop.reason, self.stopped.unwrap_or(self.started));
+        self.result.envelope.data.ended_by = ended_by.filter(|_| !self.is_lost);
         self.trace.event(Event::Finished {
             err: stop.reason.exit_code(),
             stop_reason: stop.reason,

@@ -7,12 +7,13 @@ mod support;
 mod agents;
 mod checkpoints;
 mod containers;
+mod gateway;
 mod hook;
 mod measure;
 mod power;
 mod stored;
 
-const GROUPS: [(&str, fn()); 13] = [
+const GROUPS: [(&str, fn()); 14] = [
     ("start", containers::start),
     ("agents", agents::start),
     ("turns", containers::turns),
@@ -21,6 +22,7 @@ const GROUPS: [(&str, fn()); 13] = [
     ("run", containers::agent_run),
     ("replay", containers::replay),
     ("requests", containers::requests),
+    ("gateway", gateway::rows),
     ("diff", stored::diff),
     ("memory", containers::memory),
     ("statistics", stored::statistics),

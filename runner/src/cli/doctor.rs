@@ -12,7 +12,7 @@ use crate::config::{Backend, Choices, Network, Provider, Purpose, Setup};
 use crate::display::{DIM, GREEN, Out, RED, YELLOW, paint};
 use crate::engine::{self, Image};
 use crate::error::{Context as _, Error, Result, with_causes};
-use crate::run::{Launcher, ScriptedRoute, http_client_for};
+use crate::run::{Launcher, ScriptedRoute, gateways_of, http_client_for};
 use crate::store::Home;
 
 const REBUILD: &str = "build the image again with `hx image build`";
@@ -106,7 +106,10 @@ async fn examine(home: &Home, choices: &Choices, findings: &mut Findings) -> Opt
         ..setup
     };
     let mut launcher = Launcher { home: home.clone(), setup, engine, image_id: None, kind: Default::default() };
-    if launcher.setup.network != Network::Host || !launcher.engine.shares_loopback() {
+    let is_restricted = launcher.setup.network == Network::Restricted;
+    if is_restricted {
+        findings.add("network", gateways_of(&*launcher.engine), |_| "restricted, with a gateway".into())?;
+    } else if launcher.setup.network != Network::Host || !launcher.engine.shares_loopback() {
         let started = expect(launcher.probe("/loop help", Vars::default(), None).await, StopReason::BadInput, REBUILD);
         findings.add("container", started, |_| "starts with your network and limits, and returns a result".into());
         if let Some(url) = local_endpoint {
@@ -115,7 +118,8 @@ async fn examine(home: &Home, choices: &Choices, findings: &mut Findings) -> Opt
     }
     // The scripted model listens on this machine, which a cluster cannot reach.
     if launcher.engine.location() == "local" {
-        let route = ScriptedRoute::through(&*launcher.engine, choices.network);
+        let route =
+            ScriptedRoute::through(&*launcher.engine, is_restricted.then_some(Network::Restricted).or(choices.network));
         launcher.setup.network = route.network;
         let looped = run_loop(&launcher, route).await;
         findings.add("loop", looped, |result| {

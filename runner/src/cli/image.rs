@@ -60,7 +60,7 @@ pub async fn build(context: &Context, args: Args) -> Result<u8> {
             .filter_map(|EnvFlag { name, value }| Some((name.clone(), value.or_else(|| std::env::var(name).ok())?))),
     );
     build.args.extend(args.base.map(|base| ("BASE_IMAGE".to_owned(), base)));
-    if build.network == Network::None {
+    if matches!(build.network, Network::None | Network::Restricted) {
         return Err(Error::usage("the build downloads packages, so it needs a network").hint("use bridge or host"));
     }
     let backend = args.backend.or(config.backend.filter(|backend| *backend != Backend::K8s));

@@ -142,7 +142,10 @@ fn start(command: Command, json: bool) -> Result<u8> {
         .and_then(|(soft, hard)| setrlimit(Resource::RLIMIT_NOFILE, soft.max(OPEN_FILES).min(hard), hard));
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let runtime = runtime.map_err(|cause| Error::failure(format!("cannot start: {cause}")))?;
-    runtime.block_on(dispatch(command, &Context { home: Home::from_env()?, json }))
+    let context = Context { home: Home::from_env()?, json };
+    let code = runtime.block_on(dispatch(command, &context));
+    runtime.block_on(crate::run::retire_gateways(&context.home));
+    code
 }
 
 async fn dispatch(command: Command, context: &Context) -> Result<u8> {

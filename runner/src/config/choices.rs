@@ -11,7 +11,7 @@ use super::{Backend, Network};
 #[command(next_help_heading = "Container")]
 #[serde(rename_all = "camelCase", default)]
 pub struct Choices {
-    /// A built-in environment (default, codex, readonly, ci-strict), one in HX_HOME/environments, or a file
+    /// A built-in environment (default, codex, readonly, ci-strict, sealed), one in HX_HOME/environments, or a file
     #[arg(short, long, value_name = "NAME")]
     pub environment: Option<String>,
     #[arg(long, help = format!("The agent: {} [default: HX_AGENT, or {}]", Agent::choices(), Agent::default()))]
@@ -26,9 +26,13 @@ pub struct Choices {
     /// The engine [default: the first that is found]
     #[arg(long, ignore_case = true)]
     pub backend: Option<Backend>,
-    /// The container's network [default: bridge]
+    /// The container's network. With restricted, the model's key stays outside [default: bridge]
     #[arg(long, ignore_case = true)]
     pub network: Option<Network>,
+    /// Let the agent reach this host on the restricted network, such as github.com or *.crates.io
+    #[arg(long = "allow-host", value_name = "HOST[:PORT]", value_parser = super::restricted::allowed_host)]
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub allow_hosts: Vec<String>,
     /// Set a variable in the container. Without a value, this shell's is passed
     #[arg(long, value_name = "NAME[=VALUE]")]
     pub env: Vec<EnvFlag>,

@@ -13,11 +13,12 @@ use super::yaml::{self, Document};
 use crate::error::{Error, Result};
 use crate::home::{Home, home_relative};
 
-const BUILT_IN: [(&str, &str); 4] = [
+const BUILT_IN: [(&str, &str); 5] = [
     ("default", include_str!("builtin/default.yaml")),
     ("codex", include_str!("builtin/codex.yaml")),
     ("readonly", include_str!("builtin/readonly.yaml")),
     ("ci-strict", include_str!("builtin/ci-strict.yaml")),
+    ("sealed", include_str!("builtin/sealed.yaml")),
 ];
 const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
 
@@ -34,6 +35,7 @@ const KEYS: yaml::Schema = &[
             "auth",
             "limits",
             "network",
+            "allowHosts",
             "tools",
             "env",
             "readOnly",
@@ -76,6 +78,8 @@ pub enum Network {
     Bridge,
     None,
     Host,
+    // No way out but a gateway, which holds the model's key.
+    Restricted,
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]
@@ -162,6 +166,7 @@ struct File {
     limits: Option<Limits>,
     #[serde(deserialize_with = "yaml::any_case")]
     network: Option<Network>,
+    allow_hosts: Option<Vec<String>>,
     tools: Option<Vec<String>>,
     env: Option<BTreeMap<String, Tagged<Option<String>>>>,
     #[serde(deserialize_with = "yaml::unquoted")]
@@ -183,6 +188,7 @@ pub struct Environment {
     /// Those of `limits` that the user set. An engine may go without the others.
     pub own_limits: Limits,
     pub network: Network,
+    pub allow_hosts: Vec<String>,
     pub tools: Option<Vec<String>>,
     pub env: BTreeMap<String, EnvValue>,
     pub read_only: bool,
@@ -294,6 +300,11 @@ impl Environment {
         self.model = expanded(file.model, &["model"])?.or(self.model.take());
         self.backend = file.backend.or(self.backend);
         self.network = file.network.unwrap_or(self.network);
+        if let Some(entries) = file.allow_hosts {
+            let checked = entries.iter().map(|entry| super::restricted::allowed_host(entry)).collect::<Result<_, _>>();
+            self.allow_hosts =
+                checked.map_err(|why| Error::usage(format!("{}: {why}", document.place(&["allowHosts"]))))?;
+        }
         self.tools = file.tools.or(self.tools.take());
         self.read_only = file.read_only.unwrap_or(self.read_only);
         self.drop_capabilities = file.drop_capabilities.unwrap_or(self.drop_capabilities);

@@ -7,6 +7,7 @@ mod environment;
 mod interpolate;
 mod outside;
 mod providers;
+mod restricted;
 mod setup;
 mod variables;
 mod yaml;
@@ -16,6 +17,7 @@ pub use choices::{Choices, EnvFlag};
 pub use environment::{Backend, Environment, KubernetesSettings, Limits, Network};
 pub use outside::{ca_file, proxies, shell};
 pub use providers::Provider;
+pub use restricted::take_gateways_vars;
 pub use setup::{InputFile, Purpose, Setup};
 pub use yaml::{Document as YamlDocument, unquoted};
 

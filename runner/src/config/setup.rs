@@ -1,5 +1,6 @@
 //! Combines flags, the environment, the config and a recorded run into what one container is given.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use hx_contract::address;
@@ -12,7 +13,7 @@ use super::agent::{agent_in, default_image};
 use super::credential::{Credential, Wanted};
 use super::providers::LOGIN_FILES;
 use super::variables::{Gathered, Sources, has_login};
-use super::{Backend, Choices, Config, EnvFlag, Environment, Network, outside};
+use super::{Backend, Choices, Config, EnvFlag, Environment, Network, outside, restricted};
 use crate::error::{Context, Error, Result};
 use crate::home::{Home, home_relative};
 
@@ -94,6 +95,13 @@ impl Setup {
 
         let masker = Masker::new(&gathered.all, &access.secret_values);
         let choices = Choices { credential: access.key.clone(), ..layers.choices(&config, &gathered, &masker) };
+        if choices.network == Some(Network::Restricted) {
+            restricted::keep_one_login(&mut access.vars, access.key.as_deref(), access.auth_file.is_some())?;
+        } else if !flags.allow_hosts.is_empty() {
+            return Err(Error::usage("--allow-host restricts nothing on this network").hint("add --network restricted"));
+        } else if flags.network.is_none() && !layers.environment.allow_hosts.is_empty() {
+            tracing::warn!("allowHosts restricts nothing without `network: restricted`");
+        }
         let image = choices.image.clone().unwrap_or_default();
         access.vars.set(vars::IMAGE, &image);
         access.list_secrets();
@@ -203,6 +211,8 @@ impl<'a> Layers<'a> {
     fn choices(&self, config: &Config, gathered: &Gathered, masker: &Masker) -> Choices {
         let Self { flags, recorded, environment, .. } = self;
         let image = [&flags.image, &recorded.image, &environment.image, &config.image].into_iter().flatten().next();
+        let hosts = [&flags.allow_hosts, &recorded.allow_hosts, &environment.allow_hosts];
+        let allow_hosts = BTreeSet::from_iter(hosts.into_iter().flatten().cloned()).into_iter().collect();
         let mut env = self.env_flags();
         for EnvFlag { name, value } in &mut env {
             value
@@ -215,6 +225,7 @@ impl<'a> Layers<'a> {
             image: Some(image.cloned().unwrap_or_else(|| default_image(self.agent.unwrap_or_default()))),
             backend: flags.backend.or(recorded.backend).or(environment.backend).or(config.backend),
             network: Some(flags.network.or(recorded.network).unwrap_or(environment.network)),
+            allow_hosts,
             env,
             credential: None,
             overrides_settings: !self.keeps_settings,

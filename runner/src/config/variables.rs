@@ -10,7 +10,7 @@ use super::{EnvFlag, Environment};
 use crate::error::{Error, Result};
 
 /// hx sets these itself, and they would point past its mounts.
-const RESERVED: [&str; 9] = [
+const RESERVED: [&str; 10] = [
     vars::REQUIREMENT,
     vars::REQUIREMENT_FILE,
     vars::RUN_ID,
@@ -20,6 +20,7 @@ const RESERVED: [&str; 9] = [
     vars::PATCH,
     vars::SEED_DIR,
     vars::AWAIT_FILE,
+    hx_contract::restricted::TOKEN,
 ];
 
 pub struct Gathered {

@@ -124,6 +124,8 @@ impl Printer {
             }
             Event::CheckpointFailed { turn, detail } => tracing::warn!("turn:{turn} has no checkpoint: {detail}"),
             Event::AgentOutput { detail } => tracing::warn!("agent: {detail}"),
+            Event::Network { host, allowed: true } => self.note(DIM, &format!("reached {host}")),
+            Event::Network { host, allowed: false } => tracing::warn!("the gateway refused {host}"),
             Event::Warning { detail } | Event::Caveat { detail } => tracing::warn!("{detail}"),
             Event::ProviderRetry { wait_sec, detail, .. } => {
                 self.note(YELLOW, &format!("retrying in {wait_sec:.0}s after: {detail}"));

@@ -1,7 +1,7 @@
 //! Stored runs: the list, one run's facts, and how a run ended.
 
 use anstyle::Style;
-use hx_contract::envelope::Envelope;
+use hx_contract::envelope::{Envelope, HostCount};
 
 use super::{BOLD, DIM, GREEN, Out, RED, YELLOW, paint, text};
 use crate::run::RunState;
@@ -55,9 +55,15 @@ pub fn facts(result: &Envelope, manifest: Option<&Manifest>) -> Vec<(&'static st
         ("Took", data.duration_sec.map(|seconds| text::clock(seconds as u64))),
         ("Rounds", Some(data.rounds.to_string())),
         ("Spent", Some(text::spending(data.usage.total_tokens, data.cost_usd.unwrap_or(0.0)))),
+        ("Reached", data.network.as_ref().map(|network| hosts(&network.allowed))),
+        ("Refused", data.network.as_ref().map(|network| hosts(&network.refused))),
         ("Exit code", result.err.map(|err| err.to_string())),
     ];
     facts.into_iter().filter_map(|(label, value)| Some((label, value.filter(|value| !value.is_empty())?))).collect()
+}
+
+pub fn hosts(counts: &[HostCount]) -> String {
+    Vec::from_iter(counts.iter().map(|HostCount { host, count }| format!("{host} ×{count}"))).join(", ")
 }
 
 pub fn show_facts(out: &mut Out, facts: &[(&str, String)]) {

@@ -40,6 +40,8 @@ pub struct Launch<'a> {
     pub scratch: &'a Path,
     pub environment: &'a Environment,
     pub network: Network,
+    /// The gateway whose socket it gets, on the restricted network.
+    pub gateway: Option<&'a str>,
     /// The longest that the container can need.
     pub lifetime_sec: u64,
 }
@@ -70,6 +72,10 @@ pub trait Engine {
     fn location(&self) -> &'static str;
     /// Whether its host network is this process's own. In a virtual machine it is not.
     fn shares_loopback(&self) -> bool;
+    /// `None` if it cannot give the restricted network's guarantees.
+    fn gateways(&self) -> Option<&dyn Gateways> {
+        None
+    }
 
     async fn image(&self, name: &str) -> Result<Image>;
     async fn pull(&self, name: &str) -> Result<()>;
@@ -90,6 +96,25 @@ pub trait Engine {
     async fn remove(&self, id: &str) -> Result<()>;
     /// The ids of this home's containers.
     async fn list(&self) -> Result<Vec<String>>;
+}
+
+pub struct GatewayLaunch<'a> {
+    pub id: &'a str,
+    pub image: &'a str,
+    pub vars: Vars,
+    /// Where it finds the tokens to admit, and keeps their accounts.
+    pub runs_dir: &'a Path,
+    pub scratch: &'a Path,
+}
+
+#[async_trait(?Send)]
+pub trait Gateways {
+    async fn make_socket_volume(&self, id: &str) -> Result<()>;
+    async fn start_gateway(&self, launch: GatewayLaunch<'_>) -> Result<()>;
+    /// `None` while it runs.
+    async fn why_gateway_ended(&self, id: &str) -> Result<Option<String>>;
+    /// With its volume. Succeeds if there is neither.
+    async fn remove_gateway(&self, id: &str) -> Result<()>;
 }
 
 #[derive(Debug, Clone, PartialEq)]

@@ -59,10 +59,14 @@ impl Running<'_> {
             self.engine.remove(&id).await?;
         }
         let left = output.result().ok();
-        let result = match left.clone() {
+        let mut result = match left.clone() {
             Some(result) if self.job.stage == Stage::Collected => result,
             left => true_result(&self.job, left, &output, exit),
         };
+        // A supervisor that was killed never heard the gateway's last count.
+        if let Some(tally) = self.claim.tally().filter(|_| result.data.network.is_none()) {
+            tally.enter_in(&mut result.data);
+        }
         if self.job.stage != Stage::Collected {
             let expense = Expense::of(&result, self.job.kind);
             if let Err(error) = self.home.note_expenses(expense.as_slice()) {

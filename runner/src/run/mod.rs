@@ -1,6 +1,7 @@
 //! One container from start to collected result, whether it is an agent run or a replay's sample.
 
 mod collect;
+mod gateway;
 mod interrupt;
 mod notify;
 mod pi;
@@ -10,6 +11,7 @@ mod start;
 mod state;
 
 pub use collect::{Running, cancel, reconcile, sweep, wait_for};
+pub use gateway::{gateways_of, retire_gateways};
 pub use interrupt::Interrupt;
 pub use notify::http_client_for;
 pub use probe::ScriptedRoute;

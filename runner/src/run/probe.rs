@@ -29,7 +29,7 @@ impl ScriptedRoute {
         let network = asked.filter(|network| *network != Network::None).unwrap_or(usual);
         // The virtual machines of macOS forward to its loopback. A bridge on Linux does not, and has its
         // address only while a container runs.
-        let is_loopback = !cfg!(target_os = "linux") || (network == Network::Host && engine.shares_loopback());
+        let is_loopback = !cfg!(target_os = "linux") || (network != Network::Bridge && engine.shares_loopback());
         Self { network, address: if is_loopback { Ipv4Addr::LOCALHOST } else { Ipv4Addr::UNSPECIFIED } }
     }
 }

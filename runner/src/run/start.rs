@@ -10,8 +10,9 @@ use hx_contract::settings::Settings;
 use hx_contract::vars::{self, Vars};
 use hx_contract::{Versioned, files};
 
+use super::gateway::{Gateway, gateways_of};
 use super::{Interrupt, Running};
-use crate::config::{InputFile, Setup};
+use crate::config::{InputFile, Network, Setup};
 use crate::engine::{self, Engine, INPUT_DIR, Image, Launch};
 use crate::error::{Context, Error, Result};
 use crate::image;
@@ -55,6 +56,9 @@ impl Launcher {
     pub async fn connect(home: &Home, mut setup: Setup, pinned: Option<&str>) -> Result<Self> {
         let engine = engine::discover(home, setup.backend, &setup.environment.kubernetes).await?;
         setup.choices.backend = Some(engine.backend());
+        if setup.network == Network::Restricted {
+            gateways_of(&*engine)?;
+        }
         let image_id = match pinned {
             Some(id) if matches!(engine.image(id).await, Ok(Image::Present { .. })) => Some(id.to_owned()),
             _ => image::provide(&*engine, &setup.image, &setup.config).await?,
@@ -128,6 +132,7 @@ impl Launcher {
                 inputs.push((name, copy));
             }
             let check_sec = vars.text(vars::CHECK).map_or(0, |_| CHECK_TIMEOUT_SEC);
+            let gateway = self.admit(&mut vars, settings.model.as_deref(), &claim).await?;
             let launch = Launch {
                 id,
                 image: self.image_id.as_ref().unwrap_or(&self.setup.image),
@@ -140,9 +145,10 @@ impl Launcher {
                 scratch: claim.dir(),
                 environment: &self.setup.environment,
                 network: self.setup.network,
+                gateway: gateway.as_deref().map(Gateway::id),
                 lifetime_sec: settings.timeout_sec + check_sec + LIFETIME_MARGIN_SEC,
             };
-            self.start_unless_interrupted(launch, interrupt).await?;
+            self.start_unless_interrupted(launch, gateway.as_deref(), interrupt).await?;
             job.stage = Stage::Running;
             claim.save(&job)
         };
@@ -159,7 +165,12 @@ impl Launcher {
     }
 
     /// A request that is dropped half-way can still make a container, so a start gets a moment to complete.
-    async fn start_unless_interrupted(&self, launch: Launch<'_>, interrupt: &Interrupt) -> Result<()> {
+    async fn start_unless_interrupted(
+        &self,
+        launch: Launch<'_>,
+        gateway: Option<&Gateway>,
+        interrupt: &Interrupt,
+    ) -> Result<()> {
         let id = launch.id;
         let give_up = async {
             while !interrupt.is_raised() && !self.home.start_is_called_off(id) {
@@ -167,8 +178,13 @@ impl Launcher {
             }
             tokio::time::sleep(std::time::Duration::from_secs(5)).await;
         };
+        let start = async {
+            let Some(gateway) = gateway else { return self.engine.start(launch).await };
+            let (own, gateways) = tokio::join!(self.engine.start(launch), self.start_once(gateway));
+            gateways.and(own)
+        };
         tokio::select! {
-            started = self.engine.start(launch) => started,
+            started = start => started,
             () = give_up => Err(Error::failure("cancelled before the container started")),
         }
     }

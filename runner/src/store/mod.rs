@@ -2,6 +2,7 @@
 
 mod address;
 mod checkpoints;
+mod gateway;
 mod home;
 mod job;
 mod ledger;
@@ -11,6 +12,7 @@ mod pool;
 
 pub use address::{Address, Cluster};
 pub use checkpoints::{JOB_FORK, JOB_SEED};
+pub use gateway::GatewayDir;
 pub use home::{StoredRun, short_id};
 pub use job::{Claim, Job, Stage};
 pub use ledger::{Expense, Kind};

@@ -1,5 +1,7 @@
 //! What only an engine on this machine does. `make test-k8s` leaves this module and `pull` out.
 
+mod restricted;
+
 use std::fs;
 
 use serde_json::json;

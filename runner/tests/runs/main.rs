@@ -7,6 +7,7 @@ mod flags;
 mod git;
 mod logins;
 mod machines;
+mod restricted;
 mod state;
 mod storage;
 mod untrusted;

@@ -149,7 +149,10 @@ impl Launch<'_> {
         }
         let exempt = self.inputs.vars.text("no_proxy").or(self.inputs.vars.text("NO_PROXY"));
         let exempt = exempt.into_iter().chain(["127.0.0.1"]).collect::<Vec<_>>().join(",");
-        command.env("no_proxy", &exempt).env("NO_PROXY", &exempt);
+        // On the restricted network the proxy leads back to the loopback by itself, and on to allowed hosts there.
+        if self.inputs.vars.text(hx_contract::restricted::TOKEN).is_none() {
+            command.env("no_proxy", &exempt).env("NO_PROXY", &exempt);
+        }
         command
     }
 

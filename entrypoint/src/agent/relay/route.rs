@@ -11,6 +11,7 @@ use hx_gateway::{Price, Prices, Protocol, Upstream};
 
 use super::program::{cannot_honour, install_dir};
 use crate::Stop;
+use crate::restricted::reroute;
 use crate::setup::{INSTALL, Inputs};
 
 const PRICES: &str = "prices.json";
@@ -47,7 +48,7 @@ impl Route {
             if endpoint.api.is_some_and(|api| api != provider.api) {
                 return Err(cannot_honour(agent, vars::MODEL_API, &format!("it speaks only {}", provider.api)));
             }
-            return Ok(Self { provider, model, base_url: endpoint.url.clone(), key, is_endpoint: true });
+            return Ok(Self { provider, model, base_url: reroute(vars, &endpoint.url), key, is_endpoint: true });
         }
         let model = match model.as_ref().and_then(|model| model.split_once('/')) {
             Some((name, id)) if name.eq_ignore_ascii_case(provider.name) => Some(id.to_owned()),
@@ -62,7 +63,7 @@ impl Route {
             let msg = format!("{title} needs an API key. Pass {key_var} to the container, or set {model} and {url}.");
             return Err(Stop::new(StopReason::ProviderError, msg));
         }
-        let base_url = vars.text(provider.base_url_var).unwrap_or(provider.base_url).to_owned();
+        let base_url = reroute(vars, vars.text(provider.base_url_var).unwrap_or(provider.base_url));
         Ok(Self { provider, model, base_url, key, is_endpoint: false })
     }
 

@@ -6,9 +6,11 @@ use std::sync::Once;
 
 use bollard::models::{ContainerCreateBody, HostConfig, Mount, MountType};
 use hx_contract::address;
+use hx_contract::restricted::SOCKET_DIR_OF_AGENT;
 use hx_contract::{files, vars};
 use nix::unistd::{getgid, getuid};
 
+use super::gateway::socket_mount;
 use super::host::Host;
 use super::limits::Resource;
 use crate::config::Network;
@@ -45,24 +47,19 @@ pub fn describe(launch: &Launch, host: &Host, home_label: &str) -> Result<Contai
         pids_limit: limits.pids.map(|pids| if pids == 0 { -1 } else { pids.into() }),
         network_mode: match launch.network {
             Network::Bridge => None,
-            Network::None => Some("none".into()),
+            Network::None | Network::Restricted => Some("none".into()),
             Network::Host => Some("host".into()),
         },
         // Docker in a virtual machine knows that name by itself, and so does Podman anywhere.
         extra_hosts: (needs_hosts_name && !host.is_podman && host.shares_loopback)
             .then(|| vec![format!("{}:host-gateway", host.name_inside())]),
         cap_drop: launch.environment.drop_capabilities.then(|| vec!["ALL".into()]),
-        // The other way to pass SELinux is to relabel the user's checkout, which would outlast the run.
-        security_opt: Some(vec!["no-new-privileges".into(), "label=disable".into()]),
-        userns_mode: (host.is_podman && host.is_rootless).then(|| "keep-id".into()),
-        ..HostConfig::default()
+        ..common_config(host)
     };
-    // Under rootless Docker it is the container's root that maps to the user.
-    let user = if host.is_rootless && !host.is_podman { "0:0".into() } else { format!("{}:{}", getuid(), getgid()) };
     Ok(ContainerCreateBody {
         image: Some(launch.image.to_owned()),
         env: Some(vars.0.iter().map(|(name, value)| format!("{name}={value}")).collect()),
-        user: Some(user),
+        user: Some(user(host)),
         labels: Some(HashMap::from(
             [(HOME_LABEL, home_label), (RUN_LABEL, launch.id)].map(|(a, b)| (a.to_owned(), b.to_owned())),
         )),
@@ -72,25 +69,36 @@ pub fn describe(launch: &Launch, host: &Host, home_label: &str) -> Result<Contai
     })
 }
 
+pub fn common_config(host: &Host) -> HostConfig {
+    HostConfig {
+        // The other way to pass SELinux is to relabel the user's checkout, which would outlast the run.
+        security_opt: Some(vec!["no-new-privileges".into(), "label=disable".into()]),
+        userns_mode: (host.is_podman && host.is_rootless).then(|| "keep-id".into()),
+        ..HostConfig::default()
+    }
+}
+
+/// Under rootless Docker it is the container's root that maps to the user.
+pub fn user(host: &Host) -> String {
+    if host.is_rootless && !host.is_podman { "0:0".into() } else { format!("{}:{}", getuid(), getgid()) }
+}
+
+/// Podman joins a mount's fields with commas and splits them again, so such a path is mounted through `link`.
+pub fn bind_mount<'a>(mut source: &'a Path, target: &str, read_only: bool, link: &'a Path) -> Result<Mount> {
+    if source.to_str().is_none_or(|text| text.contains([',', '"', '=', '\n'])) {
+        std::os::unix::fs::symlink(source, link).cannot("create", link)?;
+        source = link;
+    }
+    let (source, target) = (Some(source.to_string_lossy().into_owned()), Some(target.to_owned()));
+    Ok(Mount { source, target, typ: Some(MountType::BIND), read_only: Some(read_only), ..Mount::default() })
+}
+
 fn mounts(launch: &Launch) -> Result<Vec<Mount>> {
-    let mut mounts = Vec::new();
+    // Read-only, so that samples cannot leave each other notes there.
+    let mut mounts = Vec::from_iter(launch.gateway.map(|id| socket_mount(id, SOCKET_DIR_OF_AGENT, true)));
     let mut bind = |source: &Path, target: &str, read_only: bool| -> Result<()> {
-        let mut source = source.to_owned();
-        // Podman joins a mount's fields with commas, and splits them again.
-        if source.to_str().is_none_or(|text| text.contains([',', '"', '=', '\n'])) {
-            let link = launch.scratch.join(format!("mount-{}", mounts.len()));
-            std::os::unix::fs::symlink(&source, &link).cannot("create", &link)?;
-            source = link;
-        }
-        let (source, target) = (Some(source.to_string_lossy().into_owned()), Some(target.to_owned()));
-        mounts.push(Mount {
-            source,
-            target,
-            typ: Some(MountType::BIND),
-            read_only: Some(read_only),
-            ..Mount::default()
-        });
-        Ok(())
+        let link = launch.scratch.join(format!("mount-{}", mounts.len()));
+        bind_mount(source, target, read_only, &link).map(|mount| mounts.push(mount))
     };
     bind(launch.output, files::DEFAULT_OUTPUT_DIR, false)?;
     if launch.output.join(MANIFEST).exists() {

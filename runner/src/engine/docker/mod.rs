@@ -2,6 +2,7 @@
 
 mod container;
 mod discover;
+mod gateway;
 mod host;
 mod images;
 mod limits;
@@ -180,6 +181,10 @@ impl Engine for DockerApi {
 
     fn shares_loopback(&self) -> bool {
         self.host.shares_loopback
+    }
+
+    fn gateways(&self) -> Option<&dyn super::Gateways> {
+        Some(self)
     }
 
     async fn image(&self, name: &str) -> Result<Image> {

@@ -1,0 +1,3 @@
+limits: { timeoutSec: 1200 }
+dropCapabilities: true
+network: restricted
