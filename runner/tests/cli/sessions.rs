@@ -54,6 +54,7 @@ fn sessions_are_listed_filtered_and_found_by_id() {
         assert_eq!(agents.join(" "), expected, "{flags}");
     }
     assert_eq!(sandbox.json("view 01a00000", 0)["format"], "codex");
+    assert_contains(&sandbox.hx("report 01a00000", 0).stdout, "FLAKY");
     insta::assert_snapshot!(crate::session(&sandbox, &["sessions --limit 2", "sessions --grep nothing"]));
 }
 

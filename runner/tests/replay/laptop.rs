@@ -79,9 +79,7 @@ impl Laptop {
     fn fork(&self, id: &str, turn: u64) -> (Value, String, String) {
         let before = fingerprint(&self.app);
         let line = format!("replay {id} --agent {} --anchor turn:{turn} --samples 1", self.agent);
-        self.sandbox.json(&line, 0);
-        let out = tempfile::tempdir().unwrap();
-        let fidelity = self.sandbox.json(&format!("fork {id} --anchor turn:{turn} --out {}", out.path().display()), 0);
+        let fidelity = self.sandbox.json(&line, 0)["fidelity"].take();
         assert_eq!(fingerprint(&self.app), before);
         let requests = self.sandbox.model.take_requests();
         assert_eq!(requests[0].turn() as u64, turn);
@@ -92,7 +90,7 @@ impl Laptop {
 
     fn forks_through_the_hook_and_without_it(&self, id: &str, turn: u64, folder: &str) {
         let recorded = "a:two\ngenerated:made\nsub/new:new\nwork\nfirst\n## main\nA  generated\n D old\n?? sub/\n";
-        assert_eq!(self.fork(id, turn), ("checkpoint".into(), "[]".into(), format!("{folder}\n{recorded}")));
+        assert_eq!(self.fork(id, turn), ("checkpoint".into(), "null".into(), format!("{folder}\n{recorded}")));
 
         self.sandbox.hx("record prune --older-than 0s", 0);
         let (files, doubts, seen) = self.fork(id, turn);
