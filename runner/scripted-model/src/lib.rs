@@ -6,6 +6,7 @@
 mod history;
 mod protocols;
 mod reply;
+mod threads;
 mod wire;
 
 use std::io::{self, Read};
@@ -27,6 +28,7 @@ pub use reply::Reply;
 struct Shared {
     script: Box<dyn Fn(&Request) -> Reply + Send + Sync>,
     requests: Mutex<Vec<Request>>,
+    threads: threads::Threads,
 }
 
 /// Serves on a thread of its own until it is dropped.
@@ -43,7 +45,8 @@ impl Server {
     }
 
     pub fn start_on(address: Ipv4Addr, script: impl Fn(&Request) -> Reply + Send + Sync + 'static) -> io::Result<Self> {
-        let shared = Arc::new(Shared { script: Box::new(script), requests: Mutex::default() });
+        let shared =
+            Arc::new(Shared { script: Box::new(script), requests: Mutex::default(), threads: Default::default() });
         let listener = std::net::TcpListener::bind((address, 0))?;
         listener.set_nonblocking(true)?;
         let port = listener.local_addr()?.port();
@@ -82,14 +85,15 @@ async fn answer(
 ) -> Result<Response, StatusCode> {
     let protocol = Protocol::at(uri.path()).ok_or(StatusCode::NOT_FOUND)?;
     let body = decompress(&headers, body).map_err(|_| StatusCode::BAD_REQUEST)?;
-    let request = Request::new(protocol, uri.path(), headers, &body);
+    let mut request = Request::new(protocol, uri.path(), headers, &body);
+    shared.threads.complete(&mut request);
     shared.requests.lock().expect("no holder panics").push(request.clone());
     let scripted = tokio::task::spawn_blocking(move || {
         let reply = match request.check_pairing() {
             Ok(()) => (shared.script)(&request),
             Err(complaint) => Reply::error(400, &complaint),
         };
-        (wire::respond(&request, &reply), reply.delay)
+        (wire::respond(&request, &reply, &shared.threads), reply.delay)
     });
     // A script that panics gets a status that no client retries.
     let (response, delay) = scripted.await.map_err(|_| StatusCode::IM_A_TEAPOT)?;

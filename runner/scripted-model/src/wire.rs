@@ -11,9 +11,14 @@ use serde_json::Value;
 
 use crate::history::Request;
 use crate::reply::{Fault, Reply};
+use crate::threads::Threads;
 
-pub(crate) fn respond(request: &Request, reply: &Reply) -> Response {
-    let events = || request.protocol.events(request, reply);
+pub(crate) fn respond(request: &Request, reply: &Reply, threads: &Threads) -> Response {
+    let events = || {
+        let events = request.protocol.events(request, reply);
+        threads.keep(request, &events);
+        events
+    };
     let body = match &reply.fault {
         Fault::Status(code, body) => {
             let body = body.clone().unwrap_or_else(|| request.protocol.error(*code, &reply.text));

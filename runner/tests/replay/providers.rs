@@ -13,6 +13,9 @@ use crate::support::scripts::*;
 use crate::support::*;
 
 const THOUGHT: &str = "A note comes first.";
+/// pi uses message threads only at Anthropic's own address.
+const KEEP_THREADS: &str =
+    "pi.on('turn_start', (_, { model }) => { model.compat = { ...model.compat, supportsMessageThreads: true }; });";
 
 struct Provider {
     name: &'static str,
@@ -38,7 +41,9 @@ impl Provider {
     fn sandbox(&self, model: Server) -> Sandbox {
         let sandbox = Sandbox::new(model);
         let address = json!({"baseUrl": sandbox.model.base_url(self.protocol)});
-        let extension = format!("export default (pi) => pi.registerProvider({:?}, {address});", self.name);
+        let more = if self.name == ANTHROPIC.name { KEEP_THREADS } else { "" };
+        let extension =
+            format!("export default (pi) => {{ pi.registerProvider({:?}, {address}); {more} }};", self.name);
         fs::create_dir_all(sandbox.work.join(".pi/extensions")).unwrap();
         fs::write(sandbox.work.join(".pi/extensions/address.ts"), extension).unwrap();
 
@@ -78,7 +83,11 @@ fn run_fork_and_replay(provider: &Provider, samples: usize, verdict: &str) {
     let (patched, control): (Vec<_>, Vec<_>) =
         sandbox.model.take_requests().into_iter().partition(|request| request.mentions(GUIDANCE));
     assert_eq!((control.len(), patched.len()), (samples, samples));
-    assert_eq!(control[0].raw, recorded.raw);
+    // A sample starts a thread of its own where the recording continued one.
+    let is_threaded = recorded.body["thread"]["type"] == "continue";
+    assert_eq!(is_threaded, provider.name == ANTHROPIC.name);
+    assert!(is_threaded || control[0].raw == recorded.raw);
+    assert_eq!((&control[0].history, &control[0].tools), (&recorded.history, &recorded.tools));
     let (note, before) = patched[0].history.split_last().unwrap();
     assert_eq!((note.text.as_str(), before), (GUIDANCE, &recorded.history[..]));
     assert_eq!((&patched[0].system, &patched[0].thinking), (&recorded.system, &recorded.thinking));
