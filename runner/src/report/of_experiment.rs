@@ -1,11 +1,16 @@
 //! What the reports of all experiments have in common.
 
+use std::collections::BTreeMap;
+
+use hx_contract::envelope::{HostCount, NetworkUse};
+
 use super::row::Row;
 use super::{Problem, Quote, Report, Section, Test, Tone};
 use crate::compare::{Finding, Group};
-use crate::display::text;
+use crate::config::Network;
+use crate::display::{runs, text};
 use crate::experiment::{Experiment, Status};
-use crate::store::short_id;
+use crate::store::{OutputDir, short_id};
 use crate::treatment::{Arm, ArmKind};
 
 impl<'a> Report<'a> {
@@ -19,6 +24,7 @@ impl<'a> Report<'a> {
             ("Cost", Some(format!("{} for {samples}", text::spending(status.spent.tokens, status.spent.cost_usd)))),
             ("Status", Some(status_in_words(status))),
         ];
+        let networks = networks_of(experiment);
         let facts = [
             ("Id", Some(plan.id.clone())),
             ("Source", only_subject.map(|subject| subject.name.clone())),
@@ -26,6 +32,8 @@ impl<'a> Report<'a> {
             ("Image", plan.rigs.first().and_then(|rig| rig.choices.image.clone())),
             ("Setup", only_subject.and_then(|subject| subject.setup.clone())),
             ("Check", only_subject.and_then(|subject| subject.check.clone())),
+            ("Reached", sum_of(networks.iter().flat_map(|network| &network.allowed))),
+            ("Refused", sum_of(networks.iter().flat_map(|network| &network.refused))),
         ];
         let known = |(label, value): (&'static str, Option<String>)| Some((label, value?));
         let mut report = Self {
@@ -54,6 +62,23 @@ impl<'a> Report<'a> {
         }
         report
     }
+}
+
+/// What each container reached and was refused, if they ran on the restricted network.
+fn networks_of(experiment: &Experiment) -> Vec<NetworkUse> {
+    let is_restricted = experiment.plan.rigs.iter().any(|rig| rig.choices.network == Some(Network::Restricted));
+    let ended = experiment.log.attempts.iter().filter(|attempt| is_restricted && attempt.ending.is_some());
+    ended.filter_map(|attempt| OutputDir::new(&experiment.dir.join(&attempt.dir)).result().ok()?.data.network).collect()
+}
+
+fn sum_of<'a>(counts: impl Iterator<Item = &'a HostCount>) -> Option<String> {
+    let mut sums = BTreeMap::<&str, u64>::new();
+    for HostCount { host, count } in counts {
+        let sum = sums.entry(host).or_default();
+        *sum = sum.saturating_add(*count);
+    }
+    let sums = Vec::from_iter(sums.into_iter().map(|(host, count)| HostCount { host: host.to_owned(), count }));
+    (!sums.is_empty()).then(|| runs::hosts(&sums))
 }
 
 fn status_in_words(status: &Status) -> String {

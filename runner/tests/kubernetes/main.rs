@@ -168,3 +168,10 @@ fn a_proxy_is_left_out_where_it_should_be_and_a_failed_pull_is_waited_for() {
     hx.ends_with(0);
     sandbox.assert_clean();
 }
+
+#[test]
+fn the_restricted_network_is_refused_with_its_reason() {
+    let sandbox = Sandbox::new(by_turn(vec![done()]));
+    sandbox.hx("agent run --prompt task --network restricted", 2).complains("cannot prove that the cluster enforces");
+    sandbox.assert_clean();
+}

@@ -102,7 +102,36 @@ fn a_replay_sends_the_same_requests_through_one_gateway() {
     let (open, restricted) = (replay(""), replay("--network restricted"));
     assert_eq!((&open.0, &open.1), (&restricted.0, &restricted.1));
     let result = read_json(sample_dirs(&restricted.2, "patched")[0].join("result.json"));
-    assert_eq!(result["data"]["network"]["allowed"][0]["count"], 1);
+    let model = &result["data"]["network"]["allowed"][0];
+    assert_eq!(model["count"], 1);
+    let report = sandbox.hx(&format!("report {} --format markdown", restricted.2["id"]), 0).stdout;
+    assert_contains(&report, &format!("Reached: `{} ×2`", model["host"].as_str().unwrap()));
+    assert_nothing_is_left(&sandbox);
+}
+
+#[test]
+fn samples_share_a_gateway_and_are_tried_again_behind_a_new_one_if_it_dies() {
+    let gate = Gate::default();
+    let sandbox = sandbox_with(gate.model());
+    gate.open();
+    sandbox.record("--environment sealed");
+    let held = Gate::default();
+    let model = held.model();
+    let url = model.base_url(hx_scripted_model::Protocol::OpenAi);
+    let hx = sandbox.start(&format!("replay last {PATCH} --samples 1 --jobs 2 --json --env HX_MODEL_BASE_URL={url}"));
+    let mut arms = std::collections::BTreeSet::new();
+    wait_until("both samples are at work", || {
+        arms.extend(model.take_requests().iter().map(|request| request.mentions(GUIDANCE)));
+        arms.len() == 2
+    });
+    let gateways = with_label(&sandbox, "hx.gateway");
+    assert_eq!(gateways.lines().count(), 1);
+    engine(&format!("kill {gateways}"));
+    held.open();
+
+    let arms = &hx.wait().json()["arms"];
+    let tried = ["control", "patched"].map(|arm| json!([arms[arm]["retried"], arms[arm]["samples"][0]["stopReason"]]));
+    assert_eq!(tried, [json!([1, "done"]), json!([1, "done"])], "{arms}");
     assert_nothing_is_left(&sandbox);
 }
 
