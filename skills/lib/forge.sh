@@ -142,7 +142,7 @@ api_get_pages() {
     cat "$answer" >>"$scratch/pages"
     page=''
     if [[ $1 != *[?\&]page=* && $(grep -i '^link:' "$scratch/headers") =~ $next ]]; then
-      page=${1%%\?*}?${BASH_REMATCH[1]}
+      page="${1%%\?*}?${BASH_REMATCH[1]}"
     fi
   done
   # Some lists come inside an object, beside their count.
