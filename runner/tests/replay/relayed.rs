@@ -1,5 +1,7 @@
 //! Runs of Claude Code and Codex fork as exactly as pi's, on the agents' own default models.
 
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use hx_contract::agent::Agent;
 use hx_scripted_model::{Reply, Request, Role};
 use serde_json::{Value, json};
@@ -142,4 +144,78 @@ fn every_turn_of_claude_code_is_exact() {
 #[test]
 fn every_turn_of_codex_is_exact() {
     every_turn_is_exact(Agent::Codex);
+}
+
+/// Answers its first call with nothing, as real models sometimes do, until it is asked again.
+fn falls_silent(request: &Request) -> Reply {
+    let was_asked_again = request.mentions("no visible output") || request.mentions("stopped without finishing");
+    match request.turn() {
+        0 => Reply::text("1").thinking("A thought.").bash("true"),
+        1 if !was_asked_again => Reply::default(),
+        1 => Reply::text("2").bash("true"),
+        _ => Reply::text("The future.").finish("done", "All done."),
+    }
+}
+
+#[test]
+fn an_empty_response_is_no_turn_and_another_model_gets_the_same_history() {
+    for (agent, other_model) in [(Agent::Claude, "claude-haiku-4-5"), (Agent::Codex, "gpt-5.5")] {
+        let (sandbox, recorded) = record(agent, falls_silent, "");
+        assert_eq!(Vec::from_iter(recorded.iter().map(Request::turn)), [0, 1, 1, 2]);
+        sandbox.hx(&format!("replay last --anchor turn:2 --samples 1 --try-model {other_model}"), 0);
+        let requests = sandbox.model.take_requests();
+        assert!(requests.len() == 2 && requests.iter().any(|request| request.model == other_model), "{agent}");
+        for request in requests {
+            let seen = (request.turn(), request.thinking.len(), request.mentions("The future."));
+            assert_eq!(seen, (2, usize::from(request.model != other_model), false), "{agent} on {}", request.model);
+        }
+    }
+}
+
+#[test]
+fn new_instructions_and_skills_take_the_place_of_the_old_ones() {
+    let script: fn(&Request) -> Reply = |request| match request.turn() {
+        0 => bash("true"),
+        _ if request.history[0].text.contains(GUIDANCE) => bash("echo 30 > new.yaml").finish("done", "Wrote it."),
+        _ => done(),
+    };
+    for (agent, samples, verdict) in [(Agent::Claude, 4, "better"), (Agent::Codex, 1, "not_detected")] {
+        let (sandbox, _) = record(agent, script, "");
+        sandbox.sh(&format!("mkdir ../files ../own; echo '{GUIDANCE}' > ../files/{}", agent.instruction_file()));
+        let replay =
+            sandbox.json(&format!("replay last --anchor turn:1 --try-files ../files --samples {samples} {CHECK}"), 0);
+        assert_eq!(json!([replay["check"]["control"], replay["check"]["patched"]]), json!([0, samples]), "{replay:#}");
+        assert_eq!(
+            json!([replay["check"]["verdict"], replay["fidelity"]["exact"]]),
+            json!([verdict, true]),
+            "{replay:#}"
+        );
+        let requests = sandbox.model.take_requests();
+        assert!(requests.iter().all(|it| it.raw.matches(GUIDANCE).count() + it.raw.matches(FIRST_RULE).count() == 1));
+
+        sandbox.sh("printf -- '---\\nname: own-skill\\ndescription: A test skill.\\n---\\nBody of the skill' > ../own/SKILL.md");
+        let replay = sandbox.json("replay last --anchor turn:1 --try-skill ../own --samples 1", 0);
+        assert_contains(replay["summary"].as_str().unwrap(), "listed, and never opened");
+        let requests = sandbox.model.take_requests();
+        assert_eq!(requests.iter().filter(|request| request.system.contains("- own-skill:")).count(), 1, "{agent}");
+    }
+}
+
+#[test]
+fn blame_finds_the_turn_that_doomed_a_run_of_claude_code() {
+    let has_slipped = AtomicBool::new(false);
+    let sandbox = Sandbox::new(serve(move |request| match request.turn() {
+        1 if !has_slipped.swap(true, Ordering::SeqCst) => bash("echo 5 > kept"),
+        2 => bash("cp kept new.yaml").finish("done", "Copied."),
+        _ => bash("true"),
+    }));
+    sandbox.use_agent(Agent::Claude);
+    sandbox.sh("echo 30 > kept");
+    sandbox.record("");
+    let blame = sandbox.json(&format!("blame last {CHECK}"), 0);
+    assert_eq!(
+        json!([blame["verdict"], blame["turn"], blame["fidelity"]["exact"]]),
+        json!(["found", 2, true]),
+        "{blame:#}"
+    );
 }

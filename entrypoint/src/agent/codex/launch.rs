@@ -4,6 +4,7 @@ use std::fs;
 use std::io::{self, Write};
 use std::path::PathBuf;
 
+use hx_contract::files;
 use hx_contract::json::strip_bom;
 use serde_json::{Value, json};
 use tokio::process::Command;
@@ -95,7 +96,8 @@ fn write_rollout(launch: &Launch, cut: &[u8], tool: Value) -> io::Result<(Uuid, 
 
     let path = sessions(launch).join(format!("rollout-2000-01-01T00-00-00-{id}.jsonl"));
     fs::create_dir_all(sessions(launch))?;
-    let drops_thinking = launch.inputs.fork().is_some_and(|it| it.fork.drop_thinking);
+    // The relay knows from the recorded requests when the model is another, and then drops the thinking too.
+    let drops_thinking = launch.inputs.fork().is_some_and(|it| it.fork.drop_thinking || it.has(files::REQUESTS));
     let mut rollout = format!("{first}\n").into_bytes();
     for line in lines {
         let changed = with_our_provider(line).or_else(|| without_model_family(line).filter(|_| drops_thinking));

@@ -167,7 +167,8 @@ impl History {
     fn start_fork<P: Program>(&mut self, own: &Payload, fork: &ForkInputs, cx: &mut Context) -> String {
         let wire = P::WIRE;
         // For another model the agent words its conversation differently, and that model may refuse the recorded form.
-        let recorded = self.recorded.take().filter(|sent| sent.model == own.model());
+        let is_another_model = self.recorded.as_ref().is_some_and(|sent| sent.model != own.model());
+        let recorded = self.recorded.take().filter(|_| !is_another_model);
         let is_recorded = recorded.is_some();
         let mut head = recorded.map_or_else(|| own.items.clone(), |sent| sent.items);
         if !is_recorded {
@@ -178,6 +179,9 @@ impl History {
             Some(fresh) => instructions::renew(wire, P::PARTS, &mut head, &fresh),
             None if is_recorded => {}
             None => instructions::keep(wire, P::PARTS, &mut head),
+        }
+        if is_another_model {
+            wire.drop_thinking(&mut head);
         }
         let mut thoughtless = head.clone();
         let has_thinking = wire.drop_thinking(&mut thoughtless);
