@@ -78,7 +78,7 @@ impl Archive {
         if checkpoint.is_start {
             let filtered = std::mem::take(&mut layer.filtered);
             self.snapshot.apply(layer);
-            self.baseline = Baseline::at(&self.snapshot, filtered);
+            self.baseline = Baseline::at(&self.snapshot, checkpoint.subdir.as_deref(), filtered);
         } else {
             self.baseline.note(&self.snapshot, &layer);
             self.snapshot.apply(layer);

@@ -28,6 +28,9 @@ pub struct Checkpoint {
     /// A task begins here. Its changes count from the last such checkpoint.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) is_start: bool,
+    /// At a start, the folder in the workspace that the agent works in.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) subdir: Option<String>,
     /// The packs that hold the layer, in order. There are none if nothing changed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) layer: Vec<String>,

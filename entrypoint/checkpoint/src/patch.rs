@@ -4,6 +4,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fs::File;
 use std::io::{self, Write};
+use std::path::Path;
 use std::process::Stdio;
 
 use crate::archive::Archive;
@@ -25,6 +26,8 @@ pub(crate) enum Size {
 /// What a patch needs to know of the task's start.
 #[derive(Debug, Default)]
 pub(crate) struct Baseline {
+    /// The folder that the patch is for: the workspace, or the submodule that the agent works in.
+    top: RelativePath,
     /// How each path that has changed since was stored then.
     originals: BTreeMap<RelativePath, Option<Entry>>,
     dropped: HashSet<RelativePath>,
@@ -61,12 +64,14 @@ impl Change<'_> {
 }
 
 impl Baseline {
-    pub(crate) fn at(snapshot: &Snapshot, filtered: Vec<(RelativePath, String)>) -> Self {
-        let mut baseline = Self::default();
+    pub(crate) fn at(snapshot: &Snapshot, subdir: Option<&str>, filtered: Vec<(RelativePath, String)>) -> Self {
+        let holds_the_agent = |dir: &&RelativePath| Path::new(subdir.unwrap_or("")).starts_with(as_path(dir));
+        let top = snapshot.repositories.keys().rfind(holds_the_agent).cloned().unwrap_or_default();
+        let mut baseline = Self { top, ..Self::default() };
         for (path, filter) in filtered {
             baseline.cleaned.extend(cleaned(snapshot, &path, &filter).map(|bytes| (path, bytes)));
         }
-        for (path, entry) in snapshot.repositories.get(&b""[..]).into_iter().flat_map(|root| root.hidden()) {
+        for (path, entry) in snapshot.repositories.get(&baseline.top).into_iter().flat_map(|root| root.hidden()) {
             baseline.hidden.insert(path.clone(), (entry.mode, entry.id.clone()));
         }
         baseline
@@ -88,13 +93,14 @@ impl Baseline {
             let is_in_patch = !entry.ignored && !entry.mode.is_dir();
             is_in_patch.then(|| Version { mode: entry.mode.in_git(), bytes: Bytes::Stored(entry.content.clone()) })
         };
-        let (root, now) = (snapshot.repositories.get(&b""[..]), snapshot.files.get(path));
+        let inside = path.strip_prefix(&join(&self.top, b"")[..])?;
+        let (root, now) = (snapshot.repositories.get(&self.top), snapshot.files.get(path));
         let is_only_out_of_sight = match now {
             Some(now) => now.ignored && !now.mode.is_dir(),
-            None => self.dropped.contains(path) || root.is_some_and(|root| root.hides(path)),
+            None => self.dropped.contains(path) || root.is_some_and(|root| root.hides(inside)),
         };
         let was_hidden = || {
-            let (mode, blob) = self.hidden.get(path)?;
+            let (mode, blob) = self.hidden.get(inside)?;
             Some(Version { mode: *mode, bytes: Bytes::Stored(root?.content(blob)?.clone()) })
         };
         let mut before = original.and_then(version).or_else(was_hidden);
@@ -105,7 +111,7 @@ impl Baseline {
         if let Some((before, cleaned)) = before.as_mut().zip(self.cleaned.get(path)) {
             before.bytes = cleaned.clone();
         }
-        Some(Change { path, before, after })
+        Some(Change { path: inside, before, after })
     }
 }
 
@@ -137,7 +143,7 @@ pub(crate) fn write(archive: &Archive, size: Size, patch: File) -> io::Result<Ve
 
     let scratch = tempfile::tempdir()?;
     let git = Git::in_dir(scratch.path());
-    let format = snapshot.repositories.get(&b""[..]).map_or("sha1", |root| root.object_format());
+    let format = snapshot.repositories.get(&baseline.top).map_or("sha1", |root| root.object_format());
     git.text(&["init", "--quiet", "--bare", "--template=", &format!("--object-format={format}")], "")?;
     let import = |out: &mut dyn Write| {
         let mut reader = catalogue.reader();

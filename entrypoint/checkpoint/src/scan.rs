@@ -125,7 +125,9 @@ impl Walk<'_> {
         let mut absolute = self.scan.root.join(as_path(dir));
         let entries = sorted_entries(&absolute)?;
         let named = |wanted: &str| entries.iter().find(|(name, _)| name == wanted).map(|(_, metadata)| metadata);
-        let mut own = named(".git").map(|dot_git| self.enter_repository(dir, &absolute, dot_git));
+        // Git too passes over a `.git` folder with no HEAD.
+        let dot_git = named(".git").filter(|it| !it.is_dir() || absolute.join(".git/HEAD").exists());
+        let mut own = dot_git.map(|dot_git| self.enter_repository(dir, &absolute, dot_git));
         let is_matched = if own.is_some() { is_ignored } else { is_matched };
         let scope = own.as_mut().unwrap_or(outer);
         let outer_rules = scope.rules.len();

@@ -11,14 +11,17 @@ mod gateway;
 mod hook;
 mod measure;
 mod power;
+mod storage;
 mod stored;
 
-const GROUPS: [(&str, fn()); 14] = [
+const GROUPS: [(&str, fn()); 16] = [
     ("start", containers::start),
     ("agents", agents::start),
     ("turns", containers::turns),
     ("checkpoints", checkpoints::rows),
     ("hook", hook::rows),
+    ("storage", storage::space),
+    ("restore", storage::sample_start),
     ("run", containers::agent_run),
     ("replay", containers::replay),
     ("requests", containers::requests),

@@ -83,12 +83,12 @@ pub fn sample_start() {
     }
 }
 
-/// As hx starts a sample, with the fork's content kept outside its output.
+/// As hx starts a sample: its workspace is a volume, and the fork's content stays out of its output.
 fn to_first_request(sandbox: &Sandbox) -> f64 {
     let (root, url) = (sandbox.path(""), sandbox.model.base_url(hx_scripted_model::Protocol::OpenAi));
     sh(&root, "rm -rf out; mkdir out; sync");
     let started = Instant::now();
-    let mounts = r#"-v "$PWD/fork":/fork:ro -v "$PWD/out":/output"#;
+    let mounts = r#"-v "$PWD/fork":/fork:ro -v "$PWD/out":/output -v /workspace"#;
     let variables = format!("-e HX_FORK_DIR=/fork -e HX_BASE_IS_KEPT=on -e HX_MODEL_BASE_URL={url}");
     sh(&root, &format!("podman run --rm --network host {mounts} {variables} {}; sync", image()));
     (sandbox.model.take_requests()[0].arrived - started).as_secs_f64()

@@ -10,6 +10,7 @@ mod diff;
 mod doctor;
 mod drive;
 mod edit;
+mod experiment;
 mod fix;
 mod fork;
 mod image;
@@ -85,6 +86,9 @@ enum Command {
     Fork(fork::Args),
     Diff(diff::Args),
     Report(report::Args),
+    /// List and remove experiments
+    #[command(subcommand)]
+    Experiment(experiment::Command),
     Cost(cost::Args),
     /// Build the agent image
     #[command(subcommand)]
@@ -109,6 +113,14 @@ impl Context {
             show(&mut display::Out::stdout());
         }
         Ok(0)
+    }
+
+    fn report_removed(&self, ids: &[&str], noun: &str, dry_run: bool) -> Result<u8> {
+        self.report(&json!({"removed": ids, "dryRun": dry_run}), |out| {
+            ids.iter().for_each(|id| out.say(id));
+            let verb = if dry_run { "Would remove" } else { "Removed" };
+            out.line(format!("{verb} {}.", display::text::count(ids.len(), noun)));
+        })
     }
 }
 
@@ -168,6 +180,7 @@ async fn dispatch(command: Command, context: &Context) -> Result<u8> {
         Command::Diff(args) => diff::run(context, args),
         Command::Report(args) => report::run(context, args),
         Command::Image(image::Command::Build(args)) => image::build(context, args).await,
+        Command::Experiment(command) => experiment::dispatch(context, command),
         Command::Cost(args) => cost::run(context, args),
         Command::Doctor(args) => doctor::run(context, args).await,
         Command::Demo(args) => demo::run(context, args).await,

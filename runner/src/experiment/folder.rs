@@ -166,6 +166,10 @@ impl Experiment {
         store::write_json(&self.dir.join(VERDICT), document)
     }
 
+    pub fn saved_verdict(&self) -> Option<serde_json::Value> {
+        serde_json::from_slice(&self.folder("").read(VERDICT).ok()?).ok()
+    }
+
     /// Held by the one hx that may add to the folder.
     pub(super) fn lock(dir: &Path) -> Result<File> {
         let folder = File::open(dir).cannot("open", dir)?;

@@ -12,6 +12,8 @@ use crate::error::{Context, Error, Result};
 
 /// The folder of an experiment that holds its forks.
 pub(super) const FORKS: &str = "forks";
+/// Those that hold its containers' output folders.
+const ATTEMPTS: [&str; 3] = ["samples", "errands", "lost"];
 /// In a job's folder: the fork of a resumed run, and the copy of the user's folder that goes to a pod.
 pub const JOB_FORK: &str = "fork";
 pub const JOB_SEED: &str = "seed";
@@ -68,7 +70,7 @@ impl OutputDir {
     /// For a sample, the checkpoints of its experiment's forks.
     fn forks_beside(&self) -> Vec<PathBuf> {
         let real = self.path().canonicalize().unwrap_or_default();
-        let holder = real.ancestors().skip(1).take(2).find(|dir| dir.ends_with("samples") || dir.ends_with("lost"));
+        let holder = real.ancestors().skip(1).take(2).find(|dir| ATTEMPTS.iter().any(|name| dir.ends_with(name)));
         let Some(experiment) = holder.and_then(Path::parent) else { return Vec::new() };
         let forks = fs::read_dir(experiment.join(FORKS)).into_iter().flatten().flatten().map(|entry| entry.path());
         forks.chain([experiment.join("fork")]).map(|fork| fork.join(CHECKPOINTS)).collect()

@@ -124,8 +124,10 @@ impl Home {
         let mut known: HashSet<String> = noted.iter().map(|it| it.run_id.clone()).chain(self.active_ids()).collect();
         let runs = self.ids("runs").into_iter().filter(|id| !known.contains(id));
         let mut folders: Vec<_> = runs.map(|id| (self.run(&id).output, Kind::Run)).collect();
-        // Only a replay with the one `fork` folder can be that old.
-        for replay in self.ids("replays").iter().map(|id| self.replay_dir(id)).filter(|dir| dir.join("fork").exists()) {
+        // Only a replay of format 1 can be that old.
+        for replay in
+            self.ids("replays").iter().map(|id| self.replay_dir(id)).filter(|dir| dir.join("replay.json").exists())
+        {
             let attempts = ["samples", "lost/control", "lost/patched"].map(|name| folders_in(&replay.join(name)));
             folders.extend(attempts.into_iter().flatten().map(|folder| (folder, Kind::Replay)));
         }

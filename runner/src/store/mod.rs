@@ -9,6 +9,7 @@ mod ledger;
 mod manifest;
 mod output;
 mod pool;
+mod trash;
 
 pub use address::{Address, Cluster};
 pub use checkpoints::{JOB_FORK, JOB_SEED};
@@ -30,6 +31,11 @@ pub use crate::home::{Home, create_private_dir, home_relative};
 
 pub fn now() -> String {
     format!("{:.3}", jiff::Timestamp::now())
+}
+
+/// A time that does not parse is never old.
+pub fn is_older(time: &str, age: std::time::Duration) -> bool {
+    time.parse().is_ok_and(|time| jiff::Timestamp::now().duration_since(time).as_secs_f64() >= age.as_secs_f64())
 }
 
 pub fn new_id() -> String {

@@ -4,7 +4,7 @@
 //! No container can write to a shared file: a folder is shared only once its container is gone, a fork is mounted
 //! read-only, and a folder that could become part of a workspace never shares with the home.
 
-use std::fs::{self, File, Metadata, Permissions};
+use std::fs::{self, File, Permissions};
 use std::io;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
@@ -79,18 +79,15 @@ impl Pool {
         renamed
     }
 
-    /// Removes what no folder needs, and returns its size. Whoever takes a link meanwhile still has the file.
-    pub fn sweep(&self) -> u64 {
+    /// Removes what no folder needs. Whoever takes a link meanwhile still has the file.
+    pub fn sweep(&self) {
         let entries = || fs::read_dir(&self.0).into_iter().flatten().flatten();
         for stray in entries().filter(|entry| entry.file_name().as_encoded_bytes().starts_with(b".")) {
             let _ = fs::remove_file(stray.path());
         }
-        let mut freed = 0;
-        for entry in entries() {
-            let unused = entry.metadata().ok().filter(|it| it.nlink() == 1);
-            freed += unused.filter(|_| fs::remove_file(entry.path()).is_ok()).as_ref().map_or(0, Metadata::len);
+        for unused in entries().filter(|entry| entry.metadata().is_ok_and(|it| it.nlink() == 1)) {
+            let _ = fs::remove_file(unused.path());
         }
-        freed
     }
 }
 
@@ -117,9 +114,12 @@ mod tests {
         let third = shared("d", "true");
         assert_eq!(fs::read_to_string(&third).unwrap(), "true");
 
-        assert_eq!(pool.sweep(), 0);
+        let left_by_a_sweep = || {
+            pool.sweep();
+            fs::read_dir(&pool.0).unwrap().count()
+        };
+        assert_eq!(left_by_a_sweep(), 2);
         fs::remove_file(third).unwrap();
-        assert_eq!(pool.sweep(), 4);
-        assert_eq!(fs::read_dir(&pool.0).unwrap().count(), 1);
+        assert_eq!(left_by_a_sweep(), 1);
     }
 }

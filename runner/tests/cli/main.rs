@@ -6,6 +6,7 @@ mod support;
 
 mod bad_input;
 mod edit;
+mod housekeeping;
 mod modules;
 mod reference;
 mod sessions;

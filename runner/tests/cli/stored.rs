@@ -43,6 +43,28 @@ fn a_replay_of_format_1() {
     }
 }
 
+#[test]
+fn a_run_and_a_replay_of_format_2() {
+    let sandbox = sandbox();
+    sh(&sandbox.home, &format!("rm -r runs replays; cp -r '{}'/* .", fixture("format-2").display()));
+    let sample = sh(&sandbox.home, "dirname \"$(grep -l new.yaml \"$PWD\"/replays/*/samples/*/changes.patch)\"");
+    sandbox.hx(&format!("fork '{}' --anchor turn:2 --out fork", sample.trim()), 0);
+    assert_eq!(stored_files(&sandbox.work.join("fork")), "new.yaml\nnote.txt\nold.yaml\n");
+
+    // With no patch in the folder, the same one comes from the checkpoints.
+    let patch = sandbox.hx("run diff last", 0).stdout;
+    assert_contains(&patch, "+before the anchor");
+    sh(&sandbox.home, "rm runs/*/changes.patch");
+    assert_eq!(sandbox.hx("run diff last", 0).stdout, patch);
+
+    let stored: Value = sh(&sandbox.home, "cat replays/*/verdict.json").parse().unwrap();
+    let judged = sandbox.json("report last", 0);
+    for key in ["verdict", "behaviours", "check", "fidelity", "diff", "patch", "anchor", "spent"] {
+        assert_eq!(to_ten_places(&judged[key]), to_ten_places(&stored[key]), "{key}");
+    }
+    assert_eq!(sandbox.json("cost", 0)["tokens"], 770);
+}
+
 /// The last digits of a p depend on the order of its sums.
 fn to_ten_places(value: &Value) -> Value {
     match value {

@@ -57,9 +57,29 @@ fn a_folder_that_is_no_repository() {
 
 #[test]
 fn a_stored_run_of_format_1() {
+    replays_the_stored_run("format-1/runs");
+}
+
+#[test]
+fn a_stored_run_of_format_2() {
+    replays_the_stored_run("format-2/runs");
+}
+
+fn replays_the_stored_run(runs: &str) {
     let sandbox = Sandbox::new(serve(scripts::follow_guidance));
-    sandbox.sh(&format!("cp -r '{}'/* run", fixture("format-1/runs").display()));
+    sandbox.sh(&format!("cp -r '{}'/* run", fixture(runs).display()));
     let replay = sandbox
         .json(&format!("replay ./run {} --samples 1 --check 'git log && grep anchor note.txt'", scripts::PATCH), 0);
     assert_eq!((&replay["fidelity"]["tree"]["matches"], &replay["check"]["control"]), (&true.into(), &1.into()));
+}
+
+#[test]
+fn a_run_of_format_1_is_resumed_with_its_first_leg_in_the_diff() {
+    let sandbox = Sandbox::new(by_turn(vec![bash("echo 2 > second-leg").finish("done", "More.")]));
+    sh(&sandbox.home, &format!("cp -r '{}' .", fixture("format-1/runs").display()));
+    let first_leg = sandbox.hx("run diff last", 0).stdout;
+    sandbox.hx(&format!("run resume last --prompt more --image {}", image()), 0);
+    let whole = sandbox.hx("run diff last", 0).stdout;
+    assert_contains(&whole, &first_leg);
+    assert_contains(&whole, "b/second-leg");
 }

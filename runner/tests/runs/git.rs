@@ -1,6 +1,6 @@
 //! The agent sees the git that the user sees, and a sample sees what the recording saw.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::support::sandbox::*;
 use crate::support::*;
@@ -59,7 +59,7 @@ fn what_cannot_work_is_said_first_and_the_replay_is_not_exact() {
     sandbox
         .sh("git init -q; echo '*.key filter=vault' > .gitattributes; touch a a.key; git add .; git commit -qm first
          git config --file ../gitconfig filter.vault.clean 'vault-of-the-host seal'; truncate -s 300MB data.bin");
-    let (seen, _) = same_in_a_fork(&sandbox, "");
+    let (seen, replay) = same_in_a_fork(&sandbox, "");
     assert_eq!(seen, "refused\n");
     let missing = [
         "the git filter vault (the image lacks vault-of-the-host, so git cannot add its files)",
@@ -69,5 +69,7 @@ fn what_cannot_work_is_said_first_and_the_replay_is_not_exact() {
     let before_the_first_request = trace.split(r#""msg":"request""#).next().unwrap();
     for item in missing {
         assert_contains(before_the_first_request, item);
+        assert!(replay["fidelity"]["notRestored"].as_array().unwrap().contains(&json!(item)), "{item}");
     }
+    assert_eq!(replay["fidelity"]["exact"], false);
 }

@@ -68,7 +68,7 @@ impl<'a> Look<'a> {
         stored: Option<&'a Repository>,
         last: Option<&Watch>,
     ) -> Self {
-        let git = Git::in_dir(&workspace.join(as_path(path)));
+        let git = Git::in_dir(&workspace.join(as_path(path))).with("GIT_DIR", ".git");
         let last = last.filter(|last| last.identity == identity && stored.is_some());
         let look = || {
             let signature = last.map(|last| last.dirs.signature());

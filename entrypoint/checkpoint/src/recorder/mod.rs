@@ -131,6 +131,7 @@ impl Recorder {
             tree: std::mem::take(&mut differences.tree),
             with_ignored: self.options.with_ignored,
             is_start: self.starts_a_task,
+            subdir: self.options.subdir.clone().filter(|_| self.starts_a_task),
             ..Checkpoint::default()
         };
         let watches = self.capture_repositories(&mut listing, &differences, &mut content, &mut layer, &mut checkpoint);

@@ -8,6 +8,8 @@ use crate::git::UserGit;
 #[derive(Clone)]
 pub struct Options {
     pub with_ignored: bool,
+    /// The folder in the workspace that the agent works in. A patch is for the repository that holds it.
+    pub subdir: Option<String>,
     /// Never stored, should it lie in the workspace.
     pub skip: Vec<PathBuf>,
     /// A larger file is left out, unless git tracks it.
@@ -24,6 +26,7 @@ impl Default for Options {
     fn default() -> Self {
         Self {
             with_ignored: false,
+            subdir: None,
             skip: Vec::new(),
             max_file_mb: DEFAULT_MAX_FILE_MB,
             masker: Masker::default(),

@@ -84,7 +84,7 @@ fn long_history_is_cut_and_nested_repositories_have_their_own_rules() {
     assert_eq!(left_out, ["ignored-dir (git-ignored)", "git history before the last 50 commits"]);
     let left_out = round_trip(&[
         "echo '*.txt' > .gitignore; git init -q inner; echo kept > inner/a.txt; echo 'ignored*' > inner/.git/info/exclude",
-        "echo x > inner/ignored-by-its-own-rule",
+        "echo x > inner/ignored-by-its-own-rule; mkdir -p plain/.git",
         "rm -r inner/ignored*; rm -rf inner/.git; echo '!*.txt' > inner/.gitignore; git init -q --object-format=sha256 inner",
     ]);
     assert_eq!(left_out, [""; 0]);

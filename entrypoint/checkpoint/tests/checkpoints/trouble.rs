@@ -67,6 +67,20 @@ fn the_patch_applies_to_filtered_and_sparse_checkouts() {
 }
 
 #[test]
+fn the_patch_is_for_the_repository_that_the_agent_works_in() {
+    let place = Place::new();
+    place.sh(&format!("{REPOSITORY}; mkdir -p web inner/src; cd inner; {REPOSITORY}"));
+    for (subdir, path) in [("web", "web/new\n"), ("inner/src", "src/new\n")] {
+        let options = Options { subdir: Some(subdir.into()), ..in_container() };
+        let mut recorder = Recorder::new(&place.workspace, &place.dir, options);
+        recorder.record(0).unwrap();
+        place.sh(&format!("echo 1 > {subdir}/new"));
+        place.write_patch(&mut recorder, false);
+        assert_eq!(place.sh_in(&place.path(""), "git apply --numstat changes.patch | cut -f3"), path);
+    }
+}
+
+#[test]
 fn large_files_are_named_and_never_hold_up_the_small_ones() {
     let place = Place::new();
     place.sh("git init -q; truncate -s 3MB tracked; git add .; mkdir data; echo small > grows

@@ -78,6 +78,7 @@ fn recorder(
 ) -> Result<Recorder, Stop> {
     let options = Options {
         with_ignored: inputs.settings.checkpoints == settings::Checkpoints::All,
+        subdir: inputs.settings.workspace_subdir.clone(),
         skip: vec![inputs.output.clone()],
         max_file_mb: inputs.settings.max_file_mb,
         masker: masker.clone(),

@@ -1,16 +1,16 @@
 use std::time::Duration;
 
-use serde_json::json;
-
 use crate::cli::Context;
 use crate::config::{Backend, Config};
 use crate::display::text;
-use crate::error::{Context as _, Error, Result};
-use crate::store::{Home, Manifest, Pool, remove_tree, short_id};
+use crate::error::{Error, Result};
+use crate::experiment::{Experiment, refuse_if_in_use};
+use crate::store::{Home, Manifest, is_older, short_id};
 use crate::{engine, run};
 
 pub fn rm(context: &Context, ids: &[String]) -> Result<u8> {
     let home = &context.home;
+    let in_use = Experiment::sources_in_use(home);
     let check = |id: &String| {
         let run = home.find_run(id)?;
         let short = short_id(&run.id);
@@ -18,6 +18,7 @@ pub fn rm(context: &Context, ids: &[String]) -> Result<u8> {
             return Err(Error::usage(format!("run {short} is still running"))
                 .hint(format!("stop it with `hx run cancel {short}`")));
         }
+        refuse_if_in_use(run.output.path(), &in_use)?;
         let manifest = run
             .manifest()
             .map_err(|error| error.hint("hx deletes no folder that it cannot read; remove it yourself"))?;
@@ -28,11 +29,10 @@ pub fn rm(context: &Context, ids: &[String]) -> Result<u8> {
 
 pub async fn prune(context: &Context, age: Duration, dry_run: bool) -> Result<u8> {
     let home = &context.home;
-    let is_old = |time: &str| {
-        time.parse().is_ok_and(|time| jiff::Timestamp::now().duration_since(time).as_secs_f64() >= age.as_secs_f64())
-    };
+    let in_use = Experiment::sources_in_use(home);
+    let is_free = |it: &Manifest| refuse_if_in_use(home.run(&it.run_id).output.path(), &in_use).is_ok();
     let finished = super::list::readable(home).map(|(manifest, _)| manifest).filter(|it| !home.is_active(&it.run_id));
-    let old: Vec<Manifest> = finished.filter(|manifest| is_old(&manifest.created_at)).collect();
+    let old: Vec<Manifest> = finished.filter(|it| is_older(&it.created_at, age) && is_free(it)).collect();
     if !dry_run && let Err(error) = sweep(home).await {
         tracing::debug!("{error}");
     }
@@ -50,22 +50,21 @@ async fn sweep(home: &Home) -> Result<()> {
 
 fn remove(context: &Context, runs: &[Manifest], dry_run: bool) -> Result<u8> {
     if !dry_run {
-        context.home.complete_ledger()?;
+        delete(&context.home, runs)?;
     }
-    for manifest in runs.iter().filter(|_| !dry_run) {
+    let ids: Vec<&str> = runs.iter().map(|manifest| manifest.run_id.as_str()).collect();
+    context.report_removed(&ids, "run", dry_run)
+}
+
+fn delete(home: &Home, runs: &[Manifest]) -> Result<()> {
+    home.complete_ledger()?;
+    for manifest in runs {
         // A folder that hx made is named after its run, whatever a manifest claims.
         let workspace =
             manifest.workspace.as_deref().filter(|dir| manifest.owns_workspace && dir.ends_with(&manifest.run_id));
-        for dir in workspace.into_iter().chain([context.home.run(&manifest.run_id).output.path()]) {
-            remove_tree(dir).cannot("remove", dir)?;
+        for dir in workspace.into_iter().chain([home.run(&manifest.run_id).output.path()]) {
+            home.throw_away(dir)?;
         }
     }
-    if !dry_run {
-        Pool::of(&context.home).sweep();
-    }
-    let ids: Vec<&str> = runs.iter().map(|manifest| manifest.run_id.as_str()).collect();
-    context.report(&json!({"removed": ids, "dryRun": dry_run}), |out| {
-        ids.iter().for_each(|id| out.say(id));
-        out.line(format!("{} {}.", if dry_run { "Would remove" } else { "Removed" }, text::count(ids.len(), "run")));
-    })
+    home.empty_trash()
 }

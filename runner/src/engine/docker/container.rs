@@ -56,10 +56,13 @@ pub fn describe(launch: &Launch, host: &Host, home_label: &str) -> Result<Contai
         cap_drop: launch.environment.drop_capabilities.then(|| vec!["ALL".into()]),
         ..common_config(host)
     };
+    // Files are made twice as fast in a volume as in the container's own layer. It goes with the container.
+    let has_its_own_workspace = launch.workspace.is_none() && launch.workspace_dir == files::DEFAULT_WORKSPACE_DIR;
     Ok(ContainerCreateBody {
         image: Some(launch.image.to_owned()),
         env: Some(vars.0.iter().map(|(name, value)| format!("{name}={value}")).collect()),
         user: Some(user(host)),
+        volumes: has_its_own_workspace.then(|| vec![files::DEFAULT_WORKSPACE_DIR.into()]),
         labels: Some(HashMap::from(
             [(HOME_LABEL, home_label), (RUN_LABEL, launch.id)].map(|(a, b)| (a.to_owned(), b.to_owned())),
         )),
