@@ -45,3 +45,7 @@ tar -xzf "$archive" --strip-components 1
 expect "Built localhost/hx-team" ./hx image build --backend podman --skill skill --tag localhost/hx-team
 expect "Verdict: Fixed" ./hx demo --backend podman --image localhost/hx-team --out second
 expect '"team-rules"' ./hx run get last --json
+
+say "The example cases fit the demo's repository"
+cd second/app
+expect "At most 80 samples" ../../hx test ../../examples/hx-cases --try-change HEAD --dry-run
