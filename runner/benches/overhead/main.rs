@@ -5,6 +5,7 @@
 mod support;
 
 mod agents;
+mod cases;
 mod checkpoints;
 mod containers;
 mod gateway;
@@ -14,7 +15,7 @@ mod power;
 mod storage;
 mod stored;
 
-const GROUPS: [(&str, fn()); 16] = [
+const GROUPS: [(&str, fn()); 17] = [
     ("start", containers::start),
     ("agents", agents::start),
     ("turns", containers::turns),
@@ -30,6 +31,7 @@ const GROUPS: [(&str, fn()); 16] = [
     ("memory", containers::memory),
     ("statistics", stored::statistics),
     ("list", stored::list),
+    ("cases", cases::rows),
     ("image", containers::image_size),
 ];
 

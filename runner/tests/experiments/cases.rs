@@ -58,7 +58,7 @@ fn a_harmless_edit_passes_and_one_that_removes_the_lesson_is_named() {
         ""
     );
     sandbox.sh("git clone -q . ../clone; git clone -q --depth 1 \"file://$PWD\" ../shallow");
-    sh(&sandbox.home, "rm -rf runs objects");
+    sh(&sandbox.home, "find . -mindepth 1 -maxdepth 1 ! -name config.yaml ! -name environments ! -name 'podman.*' -exec rm -r {} +");
     sandbox.work = sandbox.path("clone");
     assert_eq!(sandbox.json("case list", 0)[1]["rules"], json!(["calls:bash:tabs"]));
 
@@ -72,7 +72,7 @@ fn a_harmless_edit_passes_and_one_that_removes_the_lesson_is_named() {
 
     sandbox.sh("echo '# Rules' > AGENTS.md");
     let printed = sandbox.hx("test --try-change HEAD", 1);
-    assert_contains(&printed.stdout, "1 case got worse: timeout (6/6 → 0/6).");
+    assert_contains(&printed.stdout, "1 case got worse: timeout (9/9 → 0/9).");
     let test = sandbox.json("report last", 0);
     assert_eq!(verdicts(&test), json!([["noted", "not_detected"], ["styled", "not_detected"], ["timeout", "worse"]]));
     assert_contains(test["report"].as_str().unwrap(), "| `timeout` | **Worse** |");
