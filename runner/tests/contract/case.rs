@@ -147,6 +147,8 @@ impl Case {
     pub fn run_unchecked(&self) -> (Option<i32>, String) {
         let (root, name) = (self.root.path().display(), format!("hx-contract-{}", uuid::Uuid::new_v4()));
         let mut podman = Command::new("podman");
+        // After a memory kill, conmon leaves a file named `oom` in its working folder.
+        podman.current_dir(self.root.path());
         podman.args(["--log-level", "error", "run", "--rm", "--name", &name]);
         if !self.args.iter().any(|arg| arg == "--network") {
             podman.args(["--network", "host"]);

@@ -33,7 +33,8 @@ fn a_provider_that_fails_one_arm_is_invalid_and_never_behaviour() {
         false => follow_guidance(request),
     }));
     sandbox.record("");
-    let replay = sandbox.json(&format!("replay last {PATCH} --samples 1 --expect avoids:bash"), 10);
+    // Valid arms this small would hold that rule.
+    let replay = sandbox.json(&format!("replay last {PATCH} --samples 1 --check true --expect check-not-worse"), 10);
     assert_eq!((&replay["verdict"], &replay["expectations"][0]["held"]), (&json!("invalid"), &json!(false)));
     let (control, patched) = (&replay["arms"]["control"], &replay["arms"]["patched"]);
     assert_eq!(
