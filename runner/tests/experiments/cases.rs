@@ -58,7 +58,10 @@ fn a_harmless_edit_passes_and_one_that_removes_the_lesson_is_named() {
         ""
     );
     sandbox.sh("git clone -q . ../clone; git clone -q --depth 1 \"file://$PWD\" ../shallow");
-    sh(&sandbox.home, "find . -mindepth 1 -maxdepth 1 ! -name config.yaml ! -name environments ! -name 'podman.*' -exec rm -r {} +");
+    sh(
+        &sandbox.home,
+        "find . -mindepth 1 -maxdepth 1 ! -name config.yaml ! -name environments ! -name 'podman.*' -exec rm -r {} +",
+    );
     sandbox.work = sandbox.path("clone");
     assert_eq!(sandbox.json("case list", 0)[1]["rules"], json!(["calls:bash:tabs"]));
 
