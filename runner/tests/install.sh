@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs hx both ways. Outside the checkout, each copy builds the image and runs the main job.
+# Installs hx both ways. Outside the checkout, each copy builds the image and runs the agent in it.
 # It takes the archive that `make dist` wrote.
 set -euo pipefail
 # shellcheck source=images/engines/lib.sh
@@ -36,14 +36,17 @@ git -C "$source" -c user.name=hx -c user.email=hx@localhost -c commit.gpgSign=fa
 expect "Installed package" cargo install --locked --debug --target-dir "${CARGO_TARGET_DIR:-$root/target}" \
   --root cargo --git "file://$source" hx
 podman untag localhost/hx-agent localhost/hx-agent
-expect "Building localhost/hx-agent" cargo/bin/hx demo --backend podman --out first
-expect "<h1>Fixed</h1>" cat first/report.html
+mkdir first
+no_model=(--env HX_DRY_RUN=1 --env HX_MODEL_BASE_URL=http://127.0.0.1:9/v1 --network none)
+expect "Building localhost/hx-agent" cargo/bin/hx agent run --backend podman --cwd first --prompt task "${no_model[@]}"
+expect '"stopReason": *"dry_run"' cargo/bin/hx run get last --json
 
 say "hx from the archive builds an image with a team's skill"
 rm log
 tar -xzf "$archive" --strip-components 1
 expect "Built localhost/hx-team" ./hx image build --backend podman --skill skill --tag localhost/hx-team
 expect "Verdict: Fixed" ./hx demo --backend podman --image localhost/hx-team --out second
+expect "<h1>Fixed</h1>" cat second/report.html
 expect '"team-rules"' ./hx run get last --json
 
 say "The example cases fit the demo's repository"

@@ -18,7 +18,7 @@ use crate::store::{Address, Home};
 /// Each of a launch's inputs appears in this folder under its name, read-only.
 pub const INPUT_DIR: &str = "/hx/input";
 /// Where the agent finds the caller's `auth.json`.
-const AUTH_DIR: &str = "/hx/auth";
+pub const AUTH_DIR: &str = "/hx/auth";
 const HOME_LABEL: &str = "hx.home";
 const RUN_LABEL: &str = "hx.run";
 /// The entrypoint needs five seconds at most.

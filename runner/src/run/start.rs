@@ -96,6 +96,9 @@ impl Launcher {
         vars.set(vars::RUN_ID, id);
         vars.set(vars::EXECUTION_LOCATION, self.engine.location());
         vars.set(vars::BASE_IS_KEPT, "on");
+        if auth_file.is_some() {
+            super::pi::point_at_login(&mut vars);
+        }
         let fork = if let Task::Fork(dir) = task { dir.canonicalize().ok() } else { None };
         let bases = fork.map(|dir| dir.join(files::CHECKPOINTS)).into_iter().chain([claim.dir().join(JOB_SEED)]);
         let scaffold = Envelope::scaffold(id.to_owned(), store::now(), &vars);

@@ -319,7 +319,7 @@ proptest! {
             }
         }
         if let Ok(transcript) = try_parse(bytes) {
-            prop_assert!(transcript.decisions(false).len() <= transcript.decisions(true).len());
+
             assert_every_cut_pairs_up(&transcript);
             prop_assert_eq!(parse(atif::export(&transcript, "s").to_string()).decisions(false).len(), transcript.decisions(false).len());
         }

@@ -30,7 +30,7 @@ cases! {
         assert!(ran.shown().starts_with("<skill name=\"hxflow\"") && ran.shown().ends_with("go do the task"));
         assert_eq!(tool_names(&ran), ["read", "bash", "edit", "write", "loop_finish"]);
         let settings = read_json(ran.output.join("settings.json"));
-        assert_eq!(json!(["version", "timeoutSec", "maxRounds", "maxRetries"].map(|key| &settings[key])), json!([1, 1800, 200, 6]));
+        assert_eq!(json!(["version", "timeoutSec", "maxRounds", "maxRetries"].map(|key| &settings[key])), json!([2, 1800, 200, 6]));
     };
     labels_are_copied: finishing().env("HX_RUN_ID", "r1").env("HX_ENVIRONMENT_NAME", "e").env("HX_IMAGE", "i").env("HX_PROVIDER", "p")
         .env("HX_SCOPE", "team").env("HX_SOURCE", "ci").env("HX_EXECUTION_LOCATION", "remote") => 0, "done", |ran| {

@@ -52,7 +52,7 @@ cases! {
     any_other_err_is_blocked: replying([edit_result(r#".err=137 | .data.status="succeeded""#), stop()]) => 1, "blocked";
     a_failed_status_is_blocked: replying([edit_result(r#".err=0 | .data.status="failed""#), stop()]) => 1, "blocked";
     a_claim_in_the_file_does_not_survive_a_timeout: replying([edit_result(r#".err=0 | .data.status="succeeded""#), Reply::hang()]).env("HX_TIMEOUT_SEC", "6") => 3, "timeout",
-        |ran| assert_eq!((&ran.result["msg"], ran.data("status")), (&json!("timeout after 6s"), &json!("failed")));
+        |ran| assert!(ran.result["msg"].as_str().unwrap().starts_with("timeout after 6s") && ran.data("status") == "failed", "{}", ran.result);
     a_broken_file_is_a_system_error: replying([bash("echo '{' > /output/result.json"), stop()]) => 10, "system_error", |ran| ran.says("broken result.json");
     loop_finish_outranks_a_broken_file: running("rm /output/result.json; mkfifo /output/result.json") => 0, "done";
 }

@@ -8,7 +8,7 @@ use serde_json::json;
 use crate::case::*;
 use crate::support::*;
 
-const VENDORED: [&str; 5] = ["git-commit-convention", "github", "gitlab", "hxflow", "task-updater"];
+const VENDORED: [&str; 6] = ["git-commit-convention", "github", "gitlab", "hxflow", "propose-guidance", "task-updater"];
 const TOKEN: &str = "made-up-registry-token";
 
 fn skill(dir: &str, name: &str) -> String {

@@ -50,8 +50,8 @@ fn a_provider_that_allows_two_requests_at_a_time_loses_no_sample() {
         refusals.fetch_add((!is_allowed).into(), SeqCst);
         if is_allowed { follow_guidance(request) } else { Reply::error(429, "too many concurrent requests") }
     }));
-    // With no retries in the container, every refusal costs an attempt.
-    sandbox.record("--env HX_MAX_RETRIES=0");
+    // With so few retries in the container, refusals cost whole attempts.
+    sandbox.record("--env HX_MAX_RETRIES=1");
     let printed = sandbox.hx(&format!("replay last {PATCH} --samples 10 --jobs 8 --json"), 0);
     let replay = printed.complains("The provider is throttling").json();
     assert_eq!(json!([replay["verdict"], replay["validSamples"]]), json!(["changed", {"control": 10, "patched": 10}]));
@@ -68,8 +68,8 @@ fn a_top_up_keeps_the_samples_or_says_why_it_cannot_be_made() {
 
     sandbox.model.take_requests();
     let replay = sandbox.json("replay --continue last --max-samples 12", 0);
-    assert_eq!(json!([replay["verdict"], replay["stoppedAt"]]), json!(["changed", 4]));
-    assert_eq!(sandbox.model.take_requests().len(), 4);
+    assert_eq!(json!([replay["verdict"], replay["stoppedAt"]]), json!(["changed", 6]));
+    assert_eq!(sandbox.model.take_requests().len(), 8, "the first two pairs are not bought again");
 
     sandbox.hx(&format!("replay last {PATCH} --samples 1"), 0);
     sandbox.hx("replay --continue last --max-samples 20", 2).complains("fixed design");

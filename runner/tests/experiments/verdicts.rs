@@ -79,9 +79,9 @@ fn a_check_that_cannot_run_is_found_before_anything_is_spent() {
     let sandbox = Sandbox::new(serve(follow_guidance));
     sandbox.record("");
     sandbox
-        .hx(&format!("replay last {PATCH} --check 'tset -f new.yaml'"), 2)
+        .hx(&format!("replay last {PATCH} --check 'tets -f new.yaml'"), 2)
         .complains("the check cannot run")
-        .complains("tset");
+        .complains("tets");
     assert_eq!((sandbox.model.take_requests().len(), sh(&sandbox.home, "ls replays")), (0, String::new()));
 }
 

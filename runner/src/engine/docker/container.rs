@@ -6,8 +6,8 @@ use std::sync::Once;
 
 use bollard::models::{ContainerCreateBody, HostConfig, Mount, MountType};
 use hx_contract::address;
+use hx_contract::files;
 use hx_contract::restricted::SOCKET_DIR_OF_AGENT;
-use hx_contract::{files, vars};
 use nix::unistd::{getgid, getuid};
 
 use super::gateway::socket_mount;
@@ -21,9 +21,7 @@ use crate::workspace::{self, Bind};
 
 pub fn describe(launch: &Launch, host: &Host, home_label: &str) -> Result<ContainerCreateBody> {
     let mut vars = launch.vars.clone();
-    if launch.auth_file.is_some() {
-        vars.set(vars::PI_AGENT_DIR, AUTH_DIR);
-    }
+
     let needs_hosts_name =
         launch.network == Network::Bridge || (launch.network == Network::Host && !host.shares_loopback);
     if needs_hosts_name && vars.text(address::HOST_NAME).is_none() {

@@ -47,9 +47,7 @@ pub fn describe(launch: &Launch, home_label: &str) -> Result<(Job, Secret)> {
     if launch.workspace.is_some() {
         values.set(vars::SEED_DIR, format!("{INPUT_DIR}/{SEED}"));
     }
-    if launch.auth_file.is_some() {
-        values.set(vars::PI_AGENT_DIR, AUTH_DIR);
-    }
+
     let from_secret = |key: &String| json!({"name": key, "valueFrom": {"secretKeyRef": {"name": name, "key": key}}});
     let env: Vec<Value> = values.0.keys().map(from_secret).collect();
     let mut volumes = Vec::from(["input", "output", "workspace"].map(|volume| json!({"name": volume, "emptyDir": {}})));
