@@ -179,6 +179,10 @@ fn what_the_provider_changes_is_a_caveat() {
     for words in ["claude-sonnet-4-6 in place of claude-haiku-4-5", "kept earlier thinking from", "--placebo"] {
         assert_contains(&caveats(&output), words);
     }
+
+    let fidelity = &sandbox.start(&format!("replay last {PATCH} --samples 1 --json")).wait().json()["fidelity"];
+    assert_eq!(json!([fidelity["exact"], fidelity["request"]["matches"]]), json!([false, true]), "{fidelity:#}");
+    assert_contains(&fidelity["caveats"].to_string(), "in place of claude-haiku-4-5");
 }
 
 #[test]
