@@ -35,6 +35,8 @@ git -C "$source" --work-tree "$root" add --all
 git -C "$source" -c user.name=hx -c user.email=hx@localhost -c commit.gpgSign=false commit --quiet --message 'The checkout'
 expect "Installed package" cargo install --locked --debug --target-dir "${CARGO_TARGET_DIR:-$root/target}" \
   --root cargo --git "file://$source" hx
+# A certificate from the shell would enter the build, which could then use no layer of `make images`.
+unset NODE_EXTRA_CA_CERTS SSL_CERT_FILE REQUESTS_CA_BUNDLE CURL_CA_BUNDLE
 podman untag localhost/hx-agent localhost/hx-agent
 mkdir first
 no_model=(--env HX_DRY_RUN=1 --env HX_MODEL_BASE_URL=http://127.0.0.1:9/v1 --network none)
