@@ -55,7 +55,7 @@ impl Watch {
 }
 
 /// `is_stopping` says that hx has asked its containers to stop.
-pub(super) fn ending_of(sample: &Sample, purpose: Purpose, plan: &Plan, is_stopping: bool) -> Ending {
+pub(super) fn ending_of(sample: &Sample, watch: &Watch, purpose: Purpose, plan: &Plan, is_stopping: bool) -> Ending {
     let is_over_budget = plan.max_cost.is_some_and(|limit| sample.cost_usd.is_some_and(|usd| usd >= limit));
     let was_cut = match sample.stop_reason {
         Some(StopReason::Budget) => is_over_budget,
@@ -64,7 +64,11 @@ pub(super) fn ending_of(sample: &Sample, purpose: Purpose, plan: &Plan, is_stopp
     };
     match (&sample.lost, purpose) {
         _ if was_cut => Ending::Cut,
-        (Some(why), _) => Ending::Lost { why: why.clone(), was_under_way: sample.traced.has_response },
+        (Some(why), _) => Ending::Lost {
+            why: why.clone(),
+            was_under_way: sample.traced.has_response,
+            was_throttled: watch.was_throttled,
+        },
         // A call that was to be avoided has been made by then, so only a check can still pass.
         (None, Purpose::Sample(slot)) if plan.is_at_the_end(slot.cell) => {
             Ending::Counted(Observation { passed: Some(sample.check == Some(true)), ..Observation::default() })

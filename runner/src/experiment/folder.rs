@@ -120,8 +120,9 @@ impl Experiment {
 
     pub(super) fn ending_of_orphan(&self, dir: &str, purpose: Purpose) -> Line {
         let sample = Sample::of_folder(self.folder(dir));
-        let spent = self.watch(dir, purpose).spent_by(&sample);
-        Line::Ended { dir: dir.to_owned(), ending: ending_of(&sample, purpose, &self.plan, true), spent }
+        let mut watch = self.watch(dir, purpose);
+        let spent = watch.spent_by(&sample);
+        Line::Ended { dir: dir.to_owned(), ending: ending_of(&sample, &watch, purpose, &self.plan, true), spent }
     }
 
     pub(super) fn watch(&self, dir: &str, purpose: Purpose) -> Watch {
@@ -249,8 +250,13 @@ impl Experiment {
         let endings = Vec::from_iter(attempts.filter_map(|attempt| attempt.ending.as_ref()));
         group.losses = Losses { replaced: endings.len().saturating_sub(group.samples.len()), ..Losses::default() };
         for ending in endings.into_iter().rev() {
-            let Ending::Lost { why, was_under_way } = ending else { continue };
-            *(if *was_under_way { &mut group.losses.under_way } else { &mut group.losses.unanswered }) += 1;
+            let Ending::Lost { why, was_under_way, was_throttled } = ending else { continue };
+            match (was_under_way, was_throttled) {
+                (true, _) => group.losses.under_way += 1,
+                (false, false) => group.losses.unanswered += 1,
+                // Who is turned away at the door of a busy provider is chance, and picks no survivors.
+                (false, true) => continue,
+            }
             group.losses.first_cause.clone_from(why);
         }
         group

@@ -100,13 +100,16 @@ pub fn read(folder: &OutputDir) -> Result<(Plan, Vec<Line>)> {
         if is_kept && sample.err.is_none() {
             continue;
         }
-        let ending = match ending_of(&sample, purpose, &plan, !is_kept) {
+        let mut watch = Watch::new(&output, Spent { tokens: used.tokens, cost_usd: used.cost_usd });
+        let ending = match ending_of(&sample, &watch, purpose, &plan, !is_kept) {
             // It was replaced under the rules of its day, and another sample stands in its place.
-            Ending::Counted(_) if !is_kept => Ending::Lost { why: "it was replaced".into(), was_under_way: true },
+            Ending::Counted(_) if !is_kept => {
+                Ending::Lost { why: "it was replaced".into(), was_under_way: true, was_throttled: false }
+            }
             ending => ending,
         };
         let is_given_up = is_kept && matches!(ending, Ending::Lost { .. });
-        let spent = Watch::new(&output, Spent { tokens: used.tokens, cost_usd: used.cost_usd }).spent_by(&sample);
+        let spent = watch.spent_by(&sample);
         lines.push(Line::Ended { dir, ending, spent });
         lines.extend(is_given_up.then_some(Line::GaveUp { slot }));
     }

@@ -54,6 +54,8 @@ pub enum Ending {
     Lost {
         why: String,
         was_under_way: bool,
+        #[serde(default)]
+        was_throttled: bool,
     },
     /// By hx.
     Cut,

@@ -183,7 +183,7 @@ impl<'a> Scheduler<'a> {
             Err(Mishap::NoStart(error) | Mishap::Fatal(error)) => return Err(error),
         }
         let sample = Sample::of_folder(output);
-        let ending = ending_of(&sample, open.waiting.purpose, &self.experiment.plan, is_stopping);
+        let ending = ending_of(&sample, &open.watch, open.waiting.purpose, &self.experiment.plan, is_stopping);
         let spent = open.watch.spent_by(&sample);
         self.experiment.record(Line::Ended { dir: dir.to_owned(), ending: ending.clone(), spent })?;
         match ending {
