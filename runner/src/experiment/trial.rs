@@ -12,6 +12,9 @@ use crate::error::Error;
 /// What a shell gives for a program that it cannot find or cannot run.
 const NO_SUCH_PROGRAM: [i32; 2] = [126, 127];
 
+/// How getopt begins its complaints, after the program's name.
+const REFUSED_OPTION: [&str; 2] = ["invalid option", "unrecognized option"];
+
 pub struct Trial {
     /// On the files at the anchor.
     pub check: Option<Check>,
@@ -39,7 +42,8 @@ impl Experiment {
         };
         let check = folder.check();
         let command = self.plan.subjects[cell.case].check.as_deref().unwrap_or_default();
-        let cause = check.as_ref().and_then(|check| check.could_not_start.as_ref());
+        let cause =
+            check.as_ref().and_then(|check| check.could_not_start.as_deref().or(refused_option(command, check)));
         // A script in the workspace may be the very thing that the agent is to write, unless the run is over.
         let may_yet_appear =
             !self.plan.is_at_the_end(cell) && command.split_whitespace().any(|word| word.starts_with("./"));
@@ -49,6 +53,15 @@ impl Experiment {
         }
         Ok(Trial { check, skills: Sample::of_folder(folder).traced.skills })
     }
+}
+
+/// A typo can name another real program, or a flag that the right one lacks. It then starts, and only complains.
+fn refused_option<'a>(command: &str, check: &'a Check) -> Option<&'a str> {
+    let program = command.split_whitespace().next()?;
+    let first_line = check.output.lines().next()?;
+    let complaint = first_line.strip_prefix(program)?.strip_prefix(": ")?;
+    let is_refused = !check.passed && REFUSED_OPTION.iter().any(|words| complaint.starts_with(words));
+    is_refused.then_some(first_line)
 }
 
 impl Trial {

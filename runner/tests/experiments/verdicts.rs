@@ -82,6 +82,7 @@ fn a_check_that_cannot_run_is_found_before_anything_is_spent() {
         .hx(&format!("replay last {PATCH} --check 'tets -f new.yaml'"), 2)
         .complains("the check cannot run")
         .complains("tets");
+    sandbox.hx(&format!("replay last {PATCH} --check 'grep --queit 30 new.yaml'"), 2).complains("unrecognized option");
     assert_eq!((sandbox.model.take_requests().len(), sh(&sandbox.home, "ls replays")), (0, String::new()));
 }
 
