@@ -39,7 +39,7 @@ expect "Installed package" cargo install --locked --debug --target-dir "${CARGO_
 unset NODE_EXTRA_CA_CERTS SSL_CERT_FILE REQUESTS_CA_BUNDLE CURL_CA_BUNDLE
 podman untag localhost/hx-agent localhost/hx-agent
 mkdir first
-no_model=(--env HX_DRY_RUN=1 --env HX_MODEL_BASE_URL=http://127.0.0.1:9/v1 --network none)
+no_model=(--env HX_DRY_RUN=1 --model none --env HX_MODEL_BASE_URL=http://127.0.0.1:9/v1 --network none)
 expect "Building localhost/hx-agent" cargo/bin/hx agent run --backend podman --cwd first --prompt task "${no_model[@]}"
 expect '"stopReason": *"dry_run"' cargo/bin/hx run get last --json
 
