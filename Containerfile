@@ -11,6 +11,7 @@ COPY entrypoint/contract/Cargo.toml entrypoint/contract/
 COPY entrypoint/checkpoint/Cargo.toml entrypoint/checkpoint/
 COPY entrypoint/gateway/Cargo.toml entrypoint/gateway/
 COPY images/agent/build-entrypoint.sh ./
+COPY images/agent/shipped shipped
 COPY images/agent/trust /tmp/trust
 RUN sh /tmp/trust/with.sh sh build-entrypoint.sh dependencies
 COPY entrypoint entrypoint

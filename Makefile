@@ -3,6 +3,10 @@
 PROFILE ?= release
 # Whose image `make image` builds: pi, claude or codex.
 AGENT := pi
+# How many faults `make chaos` deals, and from which seed on.
+FAULTS := 1000
+SEED := 0
+FUZZ_SEC := 600
 TARGET := $(abspath $(or $(CARGO_TARGET_DIR),target))
 ARCHIVE := hx-$(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)-$(shell uname -m)-$(shell uname -s | tr A-Z a-z)
 PODMAN := images/engines/with-podman.sh
@@ -18,8 +22,8 @@ WITH_TRANSCRIPTS := $(if $(HX_TEST_TRANSCRIPTS),--include-ignored)
 # The path of a suite's program, for the engines inside which cargo cannot run.
 suite = "$$($(CARGO_TEST) --test $(1) --no-run --message-format json | jq -r 'select(.target.name == "$(1)").executable // empty')"
 
-.PHONY: demo test test-k8s test-model bench dist image images build build-tests tools ready checks lint
-.PHONY: test-quick test-podman test-contract test-docker test-rootless test-install
+.PHONY: demo test test-k8s test-model bench chaos fuzz entrypoint dist image images build build-tests tools ready checks lint lint-workflows
+.PHONY: test-quick test-podman test-contract test-docker test-rootless test-chaos test-install
 
 # The suites share an image and a binary, so only the set-up steps run side by side.
 ifeq ($(MAKELEVEL),0)
@@ -42,8 +46,12 @@ images:
 build:
 	@cargo build --quiet --locked --package hx
 
-dist:
-	cargo build --locked --package hx --profile $(PROFILE)
+entrypoint:
+	@$(PODMAN) images/build.sh --entrypoint dist/hx-entrypoint
+
+# A machine with no Podman, such as a Mac, is given the result of `make entrypoint` as ENTRYPOINT.
+dist: $(if $(ENTRYPOINT),,entrypoint)
+	HX_SHIPPED_ENTRYPOINT=$(abspath $(or $(ENTRYPOINT),dist/hx-entrypoint)) cargo build --locked --package hx --profile $(PROFILE)
 	rm -rf dist/$(ARCHIVE)
 	mkdir -p dist/$(ARCHIVE)
 	cp -R $(TARGET)/$(PROFILE:dev=debug)/hx README.md LICENSE docs examples dist/$(ARCHIVE)
@@ -52,7 +60,14 @@ dist:
 bench: images
 	$(PODMAN) runner/benches/overhead/run.sh $(ROWS)
 
-test: checks test-podman test-contract test-docker test-rootless test-install
+chaos: ready
+	HX_CHAOS_FAULTS=$(FAULTS) HX_CHAOS_SEED=$(SEED) $(PODMAN) runner/tests/chaos/run.sh $(call suite,chaos)
+
+fuzz:
+	runner/tests/fuzz/run.sh $(FUZZ_SEC)
+
+# The install test comes last, since it rebuilds hx.
+test: checks test-podman test-contract test-docker test-rootless test-chaos test-install
 
 tools:
 	@.ci/install-tools.sh
@@ -72,6 +87,9 @@ checks:
 lint: tools
 	.ci/with-tools.sh .ci/lint.sh
 
+lint-workflows:
+	.ci/lint-workflows.sh
+
 test-quick: tools build-tests
 	$(if $(HX_TEST_TRANSCRIPTS),,@echo "==> HX_TEST_TRANSCRIPTS is not set, so the tests on public transcripts are left out")
 	$(CARGO_TEST) --lib --bins --test checkpoints --test cli --test simulations -- $(WITH_TRANSCRIPTS)
@@ -88,6 +106,9 @@ test-docker: test-podman
 
 test-rootless: ready
 	$(PODMAN) images/engines/with-rootless-podman.sh $(call suite,engines) --quiet
+
+test-chaos: FAULTS := 16
+test-chaos: chaos
 
 test-install: ready
 	$(MAKE) dist PROFILE=dev

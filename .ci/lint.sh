@@ -8,5 +8,4 @@ cargo fmt --all --check
 find .ci examples images runner skills -name '*.sh' -exec shellcheck --external-sources .ci/run images/agent/pi {} +
 oxlint --deny-warnings --ignore-pattern target
 tsc --strict
-actionlint examples/ci/github-*.yml
-cargo clippy --quiet --locked --workspace --all-targets --test kubernetes -- --deny warnings
+cargo clippy --quiet --locked --workspace --all-targets --test kubernetes --test chaos --features hx/fuzz -- --deny warnings

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Builds the image of each agent that is named, or pi's, with Podman. It takes stand-in bases when no image registry
-# can be reached.
+# can be reached. With `--entrypoint FILE` it builds only the static entrypoint, and writes it there.
 set -euo pipefail
 # shellcheck source=images/engines/lib.sh
 . "$(dirname "$0")/engines/lib.sh"
@@ -12,6 +12,12 @@ if podman image exists localhost/hx-base-debian ||
   "$root/images/offline-base/build.sh"
   args=(--network host --build-arg BASE_IMAGE=localhost/hx-base-debian
     --build-arg RUST_IMAGE=localhost/hx-base-build --build-arg NODE_IMAGE=localhost/hx-base-build)
+fi
+if [ "${1:-}" = --entrypoint ]; then
+  say "Building the static entrypoint"
+  stage=$(podman build --quiet --format docker "${args[@]}" --target entrypoint "$root" | tail -n 1)
+  podman run --rm --network none --log-driver none "$stage" cat /src/hx-entrypoint | install -D /dev/stdin "$2"
+  exit
 fi
 for agent in "${@:-pi}"; do
   tag=localhost/hx-agent

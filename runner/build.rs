@@ -8,6 +8,9 @@ use std::path::Path;
 const CONTEXT: [&str; 7] =
     ["Cargo.toml", "Cargo.lock", "Containerfile", "entrypoint", "images/agent", "images/team-skills", "skills"];
 
+/// Names a static entrypoint for Linux on this build's processor. `make dist` sets it.
+const ENTRYPOINT: &str = "HX_SHIPPED_ENTRYPOINT";
+
 fn main() -> Result<(), Box<dyn Error>> {
     let root = Path::new(&std::env::var("CARGO_MANIFEST_DIR")?).join("..");
     let mut tar = tar::Builder::new(File::create(Path::new(&std::env::var("OUT_DIR")?).join("context.tar"))?);
@@ -22,6 +25,11 @@ fn main() -> Result<(), Box<dyn Error>> {
             let path = entry?.into_path();
             tar.append_path_with_name(&path, path.strip_prefix(&root)?)?;
         }
+    }
+    println!("cargo::rerun-if-env-changed={ENTRYPOINT}");
+    if let Ok(program) = std::env::var(ENTRYPOINT) {
+        println!("cargo::rerun-if-changed={program}");
+        tar.append_path_with_name(program, "images/agent/shipped/hx-entrypoint")?;
     }
     Ok(tar.finish()?)
 }

@@ -82,6 +82,10 @@ pub fn drain_stdin() -> io::Result<u64> {
     io::copy(&mut io::stdin(), &mut io::sink())
 }
 
+pub fn with_output(message: String, output: &str) -> String {
+    if output.is_empty() { message } else { format!("{message}: {output}") }
+}
+
 pub fn end_of(text: &str, bytes: usize) -> &str {
     &text[text.ceil_char_boundary(text.len().saturating_sub(bytes))..]
 }

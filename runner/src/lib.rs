@@ -49,4 +49,8 @@ mod report;
 
 mod cli;
 
+#[cfg(any(test, feature = "fuzz"))]
+#[doc(hidden)]
+pub mod fuzz;
+
 pub use cli::main;

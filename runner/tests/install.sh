@@ -43,10 +43,13 @@ no_model=(--env HX_DRY_RUN=1 --model none --env HX_MODEL_BASE_URL=http://127.0.0
 expect "Building localhost/hx-agent" cargo/bin/hx agent run --backend podman --cwd first --prompt task "${no_model[@]}"
 expect '"stopReason": *"dry_run"' cargo/bin/hx run get last --json
 
-say "hx from the archive builds an image with a team's skill"
+say "hx from the archive builds an image with a team's skill, and compiles nothing"
 rm log
 tar -xzf "$archive" --strip-components 1
-expect "Built localhost/hx-team" ./hx image build --backend podman --skill skill --tag localhost/hx-team
+# The Debian image has no compiler.
+debian=$(sed -n 's/^ARG BASE_IMAGE=//p' "$root/Containerfile")
+[ ! -e home/config.yaml ] || debian=localhost/hx-base-debian
+expect "Built localhost/hx-team" ./hx image build --backend podman --skill skill --tag localhost/hx-team --build-arg "RUST_IMAGE=$debian"
 expect "Verdict: Fixed" ./hx demo --backend podman --image localhost/hx-team --out second
 expect "<h1>Fixed</h1>" cat second/report.html
 expect '"team-rules"' ./hx run get last --json

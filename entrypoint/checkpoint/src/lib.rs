@@ -9,6 +9,7 @@ mod archive;
 mod content;
 mod format_1;
 mod git;
+mod ignores;
 mod index;
 mod patch;
 mod recorder;

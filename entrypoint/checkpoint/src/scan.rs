@@ -7,14 +7,34 @@ use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
+use std::sync::LazyLock;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use hx_contract::vars;
-use ignore::gitignore::{Gitignore, GitignoreBuilder};
+use rayon::prelude::*;
+use rayon::{ThreadPool, ThreadPoolBuildError, ThreadPoolBuilder};
 
 use crate::git::{Look, Watch};
+use crate::ignores::Ignores;
 use crate::recorder::Options;
 use crate::snapshot::{Mode, RelativePath, Snapshot, as_path, join};
+
+/// More gain little, and each counts against a container's limit of processes.
+const MAX_THREADS: usize = 8;
+/// The walk recurses, and a path can have two thousand parts.
+const STACK_BYTES: usize = 64 << 20;
+
+/// Started once, since an agent may later leave no room for another thread.
+static THREADS: LazyLock<Result<ThreadPool, ThreadPoolBuildError>> = LazyLock::new(|| {
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    ThreadPoolBuilder::new().num_threads(cores.min(MAX_THREADS)).stack_size(STACK_BYTES).build()
+});
+
+/// Runs work that has parallel iterators in it.
+pub(crate) fn on_all_cores<T: Send>(work: impl FnOnce() -> T + Send) -> io::Result<T> {
+    let threads = THREADS.as_ref().map_err(|error| io::Error::other(format!("cannot start a thread: {error}")))?;
+    Ok(threads.install(work))
+}
 
 /// What changes whenever a file does. Times are seconds and nanoseconds.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -52,22 +72,36 @@ pub(crate) struct Found {
     pub path: RelativePath,
     pub stat: Stat,
     pub ignored: bool,
-    /// The place of its repository in the listing.
-    pub repository: Option<usize>,
+    /// How much of the path leads to its repository.
+    repository_bytes: Option<usize>,
 }
 
+impl Found {
+    /// The folder that its repository is checked out in.
+    pub(crate) fn repository(&self) -> Option<&[u8]> {
+        self.repository_bytes.map(|length| &self.path[..length])
+    }
+}
+
+#[derive(Default)]
 pub(crate) struct Listing<'a> {
-    pub started: SystemTime,
-    /// Parents come before their children, and siblings are sorted.
-    pub found: Vec<Found>,
+    /// Parents come before their children, and siblings are sorted. It is in pieces, so that no level copies it.
+    pub found: Vec<Vec<Found>>,
     pub repositories: Vec<Look<'a>>,
     pub left_out: Vec<String>,
     pub missing: Vec<String>,
 }
 
 impl Listing<'_> {
-    pub(crate) fn is_tracked(&self, repository: Option<usize>, path: &[u8]) -> bool {
-        repository.is_some_and(|at| self.repositories[at].tracks(path))
+    pub(crate) fn files(&self) -> impl Iterator<Item = &Found> {
+        self.found.iter().flatten()
+    }
+
+    fn append(&mut self, next: Self) {
+        self.found.extend(next.found);
+        self.repositories.extend(next.repositories);
+        self.left_out.extend(next.left_out);
+        self.missing.extend(next.missing);
     }
 }
 
@@ -82,106 +116,122 @@ pub(crate) struct Scan<'a> {
     pub watches: &'a HashMap<RelativePath, Watch>,
 }
 
-/// What holds in one repository, or outside any.
-#[derive(Default)]
-struct Scope {
-    repository: Option<usize>,
-    ignores_case: bool,
-    /// The last one that has a say decides.
-    rules: Vec<Gitignore>,
+/// What holds in a folder.
+#[derive(Clone, Copy)]
+struct Scope<'s> {
+    repository: Option<&'s Look<'s>>,
+    ignores: &'s Ignores<'s>,
+    /// A folder that a rule matches is not ignored if git tracks a file in it, but the rule still covers the others.
+    is_matched: bool,
+    is_ignored: bool,
+}
+
+impl Scope<'_> {
+    fn tracks(&self, path: &[u8]) -> bool {
+        self.repository.is_some_and(|repository| repository.tracks(path))
+    }
 }
 
 struct Walk<'a> {
     scan: Scan<'a>,
     skip: Vec<(u64, u64)>,
-    out: Listing<'a>,
 }
 
 impl<'a> Scan<'a> {
     pub(crate) fn run(self) -> io::Result<Listing<'a>> {
         let (root, options) = (self.root, self.options);
         let skip = options.skip.iter().filter_map(|path| fs::metadata(path).ok()).map(|it| identity(&it)).collect();
-        let (found, repositories, left_out, missing) = Default::default();
-        let out = Listing { started: SystemTime::now(), found, repositories, left_out, missing };
-        let mut walk = Walk { scan: self, skip, out };
+        let walk = Walk { scan: self, skip };
 
-        let mut scope = Scope::default();
+        let (mut out, mut ignores) = (Listing::default(), Ignores::default());
         let top = options.outer_repository.as_deref().unwrap_or(root);
-        scope.add_text(top, &options.user_git.ignore);
+        ignores.add_text(top, &options.user_git.ignore);
         if top != root {
-            scope.add_file(top, &top.join(".git/info/exclude"));
+            ignores.add_file(top, &top.join(".git/info/exclude"));
             let above: Vec<&Path> = root.ancestors().skip(1).take_while(|dir| dir.starts_with(top)).collect();
-            above.iter().rev().for_each(|dir| scope.add_file(dir, &dir.join(".gitignore")));
-            walk.out.missing.push(".git (the repository lies above the workspace)".into());
+            above.iter().rev().for_each(|dir| ignores.add_file(dir, &dir.join(".gitignore")));
+            out.missing.push(".git (the repository lies above the workspace)".into());
         }
-        walk.visit(&[], false, false, &mut scope).map_err(crate::at(root))?;
-        Ok(walk.out)
+        let scope = Scope { repository: None, ignores: &ignores, is_matched: false, is_ignored: false };
+        out.append(on_all_cores(|| walk.visit(&[], scope))?.map_err(crate::at(root))?);
+        Ok(out)
     }
 }
 
-impl Walk<'_> {
-    /// A folder that a rule matches is not ignored if git tracks a file in it, but the rule still covers the others.
-    fn visit(&mut self, dir: &[u8], is_matched: bool, is_ignored: bool, outer: &mut Scope) -> io::Result<()> {
-        let mut absolute = self.scan.root.join(as_path(dir));
+impl<'a> Walk<'a> {
+    fn visit(&self, dir: &[u8], outer: Scope) -> io::Result<Listing<'a>> {
+        let absolute = self.scan.root.join(as_path(dir));
         let entries = sorted_entries(&absolute)?;
         let named = |wanted: &str| entries.iter().find(|(name, _)| name == wanted).map(|(_, metadata)| metadata);
         // Git too passes over a `.git` folder with no HEAD.
         let dot_git = named(".git").filter(|it| !it.is_dir() || absolute.join(".git/HEAD").exists());
-        let mut own = dot_git.map(|dot_git| self.enter_repository(dir, &absolute, dot_git));
-        let is_matched = if own.is_some() { is_ignored } else { is_matched };
-        let scope = own.as_mut().unwrap_or(outer);
-        let outer_rules = scope.rules.len();
+        let repository = dot_git.map(|dot_git| self.look_at(dir, dot_git));
+        let (mut ignores, is_matched) = match &repository {
+            Some(look) => (self.ignores_of(look, &absolute), outer.is_ignored),
+            None => (outer.ignores.nested(), outer.is_matched),
+        };
         if named(".gitignore").is_some_and(Metadata::is_file) {
-            scope.add_file(&absolute, &absolute.join(".gitignore"));
+            ignores.add_file(&absolute, &absolute.join(".gitignore"));
         }
+        let scope =
+            Scope { repository: repository.as_ref().or(outer.repository), ignores: &ignores, is_matched, ..outer };
 
-        for (name, metadata) in &entries {
+        // Each run of entries ends with a folder, whose own entries come next.
+        let runs: Vec<_> = entries.split_inclusive(|(_, metadata)| metadata.is_dir()).collect();
+        let parts: Vec<_> = runs.into_par_iter().map(|run| self.list(dir, run, scope)).collect();
+        let mut out = Listing { repositories: repository.into_iter().collect(), ..Listing::default() };
+        parts.into_iter().for_each(|part| out.append(part));
+        Ok(out)
+    }
+
+    fn list(&self, dir: &[u8], entries: &[(OsString, Metadata)], scope: Scope) -> Listing<'a> {
+        let Options { with_ignored, max_file_mb, .. } = *self.scan.options;
+        let mut absolute = self.scan.root.join(as_path(dir));
+        let mut out = Listing { found: vec![Vec::with_capacity(entries.len())], ..Listing::default() };
+        for (name, metadata) in entries {
             if name.eq_ignore_ascii_case(".git") || self.skip.contains(&identity(metadata)) {
                 continue;
             }
             let (path, is_dir) = (join(dir, name.as_bytes()), metadata.is_dir());
             absolute.push(name);
-            let is_matched = is_matched || scope.matches(&absolute, is_dir);
+            let is_matched = scope.is_matched || scope.ignores.matches(&absolute, is_dir);
             absolute.pop();
-            let ignored = is_ignored || (is_matched && !self.out.is_tracked(scope.repository, &path));
-            let Options { with_ignored, max_file_mb, .. } = *self.scan.options;
+            let ignored = scope.is_ignored || (is_matched && !scope.tracks(&path));
 
             if ignored && !with_ignored {
-                self.out.left_out.push(note(&path, "git-ignored"));
+                out.left_out.push(note(&path, "git-ignored"));
             } else if !(is_dir || metadata.is_file() || metadata.is_symlink()) {
-                self.out.left_out.push(note(&path, "not a regular file"));
-            } else if metadata.len() > max_file_mb.saturating_mul(1_000_000)
-                && !self.out.is_tracked(scope.repository, &path)
-            {
+                out.left_out.push(note(&path, "not a regular file"));
+            } else if metadata.len() > max_file_mb.saturating_mul(1_000_000) && !scope.tracks(&path) {
                 let why = format!("{} MB, and {} is {max_file_mb}", metadata.len() / 1_000_000, vars::MAX_FILE_MB);
-                self.out.missing.push(note(&path, why));
+                out.missing.push(note(&path, why));
             } else {
-                let subfolder = is_dir.then(|| path.clone());
-                self.out.found.push(Found { path, stat: Stat::of(metadata), ignored, repository: scope.repository });
-                if let Some(subfolder) = subfolder
-                    && self.visit(&subfolder, is_matched, ignored, scope).is_err()
-                {
-                    self.out.missing.push(note(&subfolder, "unreadable"));
+                match is_dir.then(|| self.visit(&path, Scope { is_matched, is_ignored: ignored, ..scope })) {
+                    Some(Ok(inside)) => out.append(inside),
+                    Some(Err(_)) => out.missing.push(note(&path, "unreadable")),
+                    None => {}
                 }
+                let repository_bytes = scope.repository.map(|look| look.path.len());
+                out.found[0].push(Found { path, stat: Stat::of(metadata), ignored, repository_bytes });
             }
         }
-        scope.rules.truncate(outer_rules);
-        Ok(())
+        out
+    }
+
+    fn look_at(&self, dir: &[u8], dot_git: &Metadata) -> Look<'a> {
+        let Scan { root, options, stored, watches } = self.scan;
+        Look::at(root, dir, dot_git.ino(), options, stored.repositories.get(dir), watches.get(dir))
     }
 
     /// No rule from outside a repository holds in it.
-    fn enter_repository(&mut self, dir: &[u8], absolute: &Path, dot_git: &Metadata) -> Scope {
-        let Scan { root, options, stored, watches } = self.scan;
-        let look = Look::at(root, dir, dot_git.ino(), options, stored.repositories.get(dir), watches.get(dir));
-        let ignores_case = look.config().is_on("core.ignorecase");
-        let mut scope = Scope { repository: Some(self.out.repositories.len()), ignores_case, rules: Vec::new() };
-        match look.config().get("core.excludesfile") {
-            Some(file) => scope.add_file(absolute, &absolute.join(file)),
-            None => scope.add_text(absolute, &options.user_git.ignore),
+    fn ignores_of(&self, repository: &Look, checkout: &Path) -> Ignores<'static> {
+        let mut ignores = Ignores::new(repository.config().is_on("core.ignorecase"));
+        match repository.config().get("core.excludesfile") {
+            Some(file) => ignores.add_file(checkout, &checkout.join(file)),
+            None => ignores.add_text(checkout, &self.scan.options.user_git.ignore),
         }
-        scope.add_file(absolute, &look.exclude_file());
-        self.out.repositories.push(look);
-        scope
+        ignores.add_file(checkout, &repository.exclude_file());
+        ignores
     }
 }
 
@@ -194,27 +244,4 @@ fn sorted_entries(dir: &Path) -> io::Result<Vec<(OsString, Metadata)>> {
     }
     entries.sort_unstable_by(|a, b| a.0.cmp(&b.0));
     Ok(entries)
-}
-
-impl Scope {
-    fn matches(&self, path: &Path, is_dir: bool) -> bool {
-        let mut verdicts = self.rules.iter().rev().map(|rules| rules.matched(path, is_dir));
-        verdicts.find(|verdict| !verdict.is_none()).is_some_and(|verdict| verdict.is_ignore())
-    }
-
-    fn add_file(&mut self, dir: &Path, file: &Path) {
-        // Opening a pipe would wait for a writer.
-        let bytes = file.is_file().then(|| fs::read(file).ok()).flatten().unwrap_or_default();
-        self.add_text(dir, &String::from_utf8_lossy(hx_contract::json::strip_bom(&bytes)));
-    }
-
-    /// Like git, this skips a rule that does not parse.
-    fn add_text(&mut self, dir: &Path, text: &str) {
-        let mut builder = GitignoreBuilder::new(dir);
-        let _ = builder.case_insensitive(self.ignores_case);
-        for line in text.lines() {
-            let _ = builder.add_line(None, line);
-        }
-        self.rules.extend(builder.build().ok().filter(|rules| !rules.is_empty()));
-    }
 }

@@ -55,8 +55,10 @@ pub enum Event {
     },
     /// The run's first response has begun, so the provider's prompt cache holds the request.
     Responding { turn: u64 },
-    /// A request failed, and goes out again after `waitSec`. `throttled` is a rate limit or an overloaded provider.
-    ProviderRetry { throttled: bool, wait_sec: f64, detail: String },
+    /// The provider turned a request away for a rate limit, or because it is overloaded.
+    Throttled,
+    /// A request failed, and goes out again after `waitSec`.
+    ProviderRetry { wait_sec: f64, detail: String },
     /// This run's own totals so far, after each response and each compaction. `costUsd` is null with no known price.
     Spent { usage: Usage, cost_usd: Option<f64> },
     /// The model did not get the request as it was meant: another model answered, or thinking was dropped.

@@ -25,8 +25,11 @@ impl Retries {
         Self { deadline, is_endpoint, failure: Failure::default(), not_before: None }
     }
 
-    pub fn note(&mut self, failure: Failure) {
+    /// Returns what the trace should say of it at once, since no retry may follow.
+    #[must_use]
+    pub fn note(&mut self, failure: Failure) -> Option<Event> {
         self.failure = failure;
+        self.failure.is_throttling().then_some(Event::Throttled)
     }
 
     /// A retry is due after `backoff`. The error is for a wait that the run would not outlast.
@@ -41,11 +44,7 @@ impl Retries {
         let wait = asked.max(backoff).mul_f64(1.0 + JITTER * fastrand::f64());
         self.not_before = Some(now + wait);
         let wait_sec = wait.as_millis() as f64 / 1000.0;
-        Ok(Event::ProviderRetry {
-            throttled: self.failure.is_throttling(),
-            wait_sec,
-            detail: self.failure.message.clone(),
-        })
+        Ok(Event::ProviderRetry { wait_sec, detail: self.failure.message.clone() })
     }
 
     pub fn wait_left(&mut self, now: Instant) -> Duration {

@@ -9,6 +9,7 @@ use crate::Stop;
 use crate::agent::{Claim, Finish};
 use crate::judge::Judgement;
 use crate::output::ModelsFields;
+use crate::shell::with_output;
 
 const MAX_VERIFY_FAILURES: u32 = 5;
 const MAX_REPEATS: u32 = 3;
@@ -187,7 +188,7 @@ impl Machine {
         self.progress.verify_failures = self.progress.verify_failures.saturating_add(1);
         let last_line = output.lines().last().unwrap_or_default();
         if !self.settings.keep_going || self.progress.verify_failures >= MAX_VERIFY_FAILURES {
-            let msg = format!("HX_VERIFY failed with exit {exit_code}: {last_line}");
+            let msg = with_output(format!("HX_VERIFY failed with exit {exit_code}"), last_line);
             return Action::Finish(Stop::new(StopReason::VerifyFailed, msg));
         }
         // Saying "done" again in the same words is answered by verification, not by the rule on repeats.

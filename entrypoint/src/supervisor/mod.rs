@@ -248,7 +248,10 @@ impl Run {
             let shell::Finished { exit_code, output } = ran.map_err(Stop::while_doing("run HX_SETUP"))?;
             if exit_code != 0 {
                 let output = shell::end_of(&output, 300);
-                return Err(Stop::bad_input(format!("{} exited with {exit_code}: {output}", vars::SETUP)));
+                return Err(Stop::bad_input(shell::with_output(
+                    format!("{} exited with {exit_code}", vars::SETUP),
+                    &output,
+                )));
             }
         }
         // The first checkpoint is taken while the agent loads.

@@ -26,7 +26,7 @@ pub fn make_repository(dir: &Path, files: usize) {
 }
 
 pub fn rows() {
-    for (files, rounds) in [(20_000, 5), (200_000, 3)] {
+    for (files, rounds) in [(20_000, 5), (200_000, 1)] {
         let root = tempfile::tempdir().unwrap();
         let (repository, store, size) =
             (root.path().join("repository"), root.path().join("checkpoints"), thousands(files));
@@ -59,8 +59,8 @@ pub fn rows() {
             fs::write(&path, read(&path) + "// edited\n").unwrap();
             seconds(|| recorder.record(turn as u64).unwrap())
         };
-        let times = medians(100, [edit_and_record, &mut || git(&["status"])]);
-        ratio_row(&format!("A checkpoint after a one-file edit, {size} files"), "`git status`", times, "s", 2.0);
+        let times = in_turn(100, [edit_and_record, &mut || git(&["status"])]);
+        close_row(&format!("A checkpoint after a one-file edit, {size} files"), "`git status`", times, 1.1);
         ratio_row(&format!("The first checkpoint, {size} files"), "`git clone --depth 1`", first_times, "s", 1.0);
         let sizes = [megabytes(&store), first_size];
         ratio_row(&format!("Storage after 100 small edits, {size} files"), "the first checkpoint", sizes, "MB", 1.2);

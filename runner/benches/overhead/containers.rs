@@ -3,6 +3,7 @@
 use std::fs;
 use std::time::Instant;
 
+use hx_contract::agent::Agent;
 use hx_scripted_model::Protocol;
 use serde_json::json;
 
@@ -78,20 +79,19 @@ pub fn start() {
 }
 
 pub fn turns() {
-    for (turns, rounds) in [(50, 11), (500, 3)] {
+    for (turns, rounds) in [(50, 41), (500, 11)] {
         let bench = Bench::with_turns(turns);
-        let (ours, bare) = (|| bench.entrypoint("-e HX_CHECKPOINTS=off -e HX_MAX_ROUNDS=0"), || bench.bare_pi());
-        let [whole, bare_whole, to_last, bare_to_last] = medians(
-            rounds,
-            [
-                &mut || bench.counted(turns, ours()),
-                &mut || bench.counted(turns, bare()),
-                &mut || bench.to_last_request(ours),
-                &mut || bench.to_last_request(bare),
-            ],
-        );
-        ratio_row(&format!("A {turns}-turn run, checkpoints off"), "bare `pi`", [whole, bare_whole], "s", 1.15);
-        ratio_row("The same, up to its last request", "bare `pi`", [to_last, bare_to_last], "s", 1.15);
+        let timed = |run: &dyn Fn() -> f64| {
+            let (started, whole) = (Instant::now(), run());
+            let requests = bench.0.model.take_requests();
+            assert_eq!(requests.len(), turns);
+            [whole, (requests[turns - 1].arrived - started).as_secs_f64()]
+        };
+        let ours = &mut || timed(&|| bench.entrypoint("-e HX_CHECKPOINTS=off -e HX_MAX_ROUNDS=0"));
+        let times = in_turn(rounds, [ours, &mut || timed(&|| bench.bare_pi())]);
+        let part = |place: usize| times.each_ref().map(|side| Vec::from_iter(side.iter().map(|it| it[place])));
+        close_row(&format!("A {turns}-turn run, checkpoints off"), "bare `pi`", part(0), 1.05);
+        close_row("The same, up to its last request", "bare `pi`", part(1), 1.05);
     }
 }
 
@@ -137,17 +137,15 @@ pub fn requests() {
     ratio_row("A sample from turn 40 of 50", "from the start", per_sample, "requests", 0.2);
 }
 
+/// Codex starts soonest, and hx holds the same of a sample whichever agent made it.
 pub fn memory() {
-    let bench = Bench::with_turns(10);
-    bench.0.record("--cwd ../app");
-    for samples in [40, 400] {
-        let peak = peak_megabytes(&bench.0, &format!("replay last {PATCH} --samples {}", samples / 2));
-        plain_row(
-            &format!("Memory of hx in a {samples}-sample replay"),
-            bench.counted(9 * samples, peak),
-            "MB",
-            Some(60.0),
-        );
+    let sandbox = Sandbox::new(by_turn(vec![bash("echo 1 > a"), bash("cat a"), done()]));
+    sandbox.use_agent(Agent::Codex);
+    sandbox.record("");
+    for samples in [40, 2000] {
+        let peak = peak_megabytes(&sandbox, &format!("replay last {PATCH} --samples {}", samples / 2));
+        assert_eq!(sandbox.model.take_requests().len(), 2 * samples);
+        plain_row(&format!("Memory of hx in a replay of {} samples", thousands(samples)), peak, "MB", Some(60.0));
     }
 }
 

@@ -12,10 +12,11 @@ mod gateway;
 mod hook;
 mod measure;
 mod power;
+mod spending;
 mod storage;
 mod stored;
 
-const GROUPS: [(&str, fn()); 17] = [
+const GROUPS: [(&str, fn()); 18] = [
     ("start", containers::start),
     ("agents", agents::start),
     ("turns", containers::turns),
@@ -26,6 +27,7 @@ const GROUPS: [(&str, fn()); 17] = [
     ("run", containers::agent_run),
     ("replay", containers::replay),
     ("requests", containers::requests),
+    ("tokens", spending::rows),
     ("gateway", gateway::rows),
     ("diff", stored::diff),
     ("memory", containers::memory),

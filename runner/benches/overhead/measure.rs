@@ -2,6 +2,8 @@
 
 use std::time::Instant;
 
+use statrs::distribution::{Binomial, DiscreteCDF};
+
 use crate::support::sandbox::{Sandbox, Started};
 use crate::support::*;
 
@@ -12,15 +14,29 @@ pub fn seconds<T>(work: impl FnOnce() -> T) -> f64 {
 }
 
 /// Takes the measures in turn, `rounds` times over, so that a drift of the machine falls on all alike.
-pub fn medians<const N: usize>(rounds: usize, mut measures: [&mut dyn FnMut() -> f64; N]) -> [f64; N] {
+pub fn in_turn<T, const N: usize>(rounds: usize, mut measures: [&mut dyn FnMut() -> T; N]) -> [Vec<T>; N] {
     let mut values = [(); N].map(|()| Vec::new());
     for _ in 0..rounds {
         values.iter_mut().zip(&mut measures).for_each(|(values, measure)| values.push(measure()));
     }
-    values.map(|mut values| {
-        values.sort_by(f64::total_cmp);
-        values[rounds / 2]
-    })
+    values
+}
+
+pub fn medians<const N: usize>(rounds: usize, measures: [&mut dyn FnMut() -> f64; N]) -> [f64; N] {
+    in_turn(rounds, measures).map(median)
+}
+
+pub fn median(mut values: Vec<f64>) -> f64 {
+    values.sort_by(f64::total_cmp);
+    values[values.len() / 2]
+}
+
+/// The sign test's 95% interval for the median, which assumes nothing about the noise. It takes six values or more.
+fn interval(mut values: Vec<f64>) -> (f64, f64) {
+    values.sort_by(f64::total_cmp);
+    let heads = Binomial::new(0.5, values.len() as u64).unwrap();
+    let outside = (0..).take_while(|count| heads.cdf(*count) <= 0.025).last().unwrap() as usize;
+    (values[outside], values[values.len() - 1 - outside])
 }
 
 /// The peak resident memory of an hx command.
@@ -35,6 +51,7 @@ fn amount(value: f64, unit: &str) -> String {
     match unit {
         "s" if value < 1.0 => format!("{:.0} ms", value * 1e3),
         "s" => format!("{value:.2} s"),
+        "USD" => format!("${value:.2}"),
         "MB" if value < 100.0 => format!("{value:.1} MB"),
         _ => format!("{value:.0} {unit}"),
     }
@@ -47,6 +64,16 @@ fn holds(value: f64, limit: f64) -> &'static str {
 pub fn ratio_row(measure: &str, against: &str, [ours, theirs]: [f64; 2], unit: &str, limit: f64) {
     let (ratio, ours, theirs) = (ours / theirs, amount(ours, unit), amount(theirs, unit));
     println!("| {measure} | {ours} | {against}: {theirs} | {ratio:.2} | ≤ {limit} | {} |", holds(ratio, limit));
+}
+
+/// For times that are close to their target. Each round gives a ratio, and the row has their median and its interval.
+pub fn close_row(measure: &str, against: &str, [ours, theirs]: [Vec<f64>; 2], limit: f64) {
+    let ratios = Vec::from_iter(ours.iter().zip(&theirs).map(|(ours, theirs)| ours / theirs));
+    let (ratio, (low, high)) = (median(ratios.clone()), interval(ratios));
+    let verdict = if (low..high).contains(&limit) { "too close to tell" } else { holds(ratio, limit) };
+    let ([ours, theirs], places) = ([ours, theirs].map(|it| amount(median(it), "s")), if limit < 0.5 { 3 } else { 2 });
+    let ratio = format!("{ratio:.places$} ({low:.places$} to {high:.places$})");
+    println!("| {measure} | {ours} | {against}: {theirs} | {ratio} | ≤ {limit} | {verdict} |");
 }
 
 /// With no `limit`, the figure is only reported.

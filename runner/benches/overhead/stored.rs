@@ -60,7 +60,7 @@ pub fn diff() {
         r#"jq -c '.message.content[]? | select(.type == "tool_use") | {id, name, input}' a.jsonl b.jsonl > /dev/null"#;
     let diff = "diff a.jsonl b.jsonl --json";
     let mut times = Vec::new();
-    for (megabytes, rounds) in [(250, 5), (2500, 3)] {
+    for (megabytes, rounds) in [(250, 11), (2500, 1)] {
         // The two differ in one call in a hundred.
         for (name, seed) in [("a.jsonl", 0), ("b.jsonl", u32::MAX)] {
             let call = |turn| {
@@ -77,12 +77,17 @@ pub fn diff() {
             sandbox.sh("cat a.jsonl b.jsonl > /dev/null");
             seconds(work)
         };
-        let [ours, jq] = medians(
+        let both = in_turn(
             rounds,
             [&mut || cached(&|| _ = sandbox.hx(diff, 0)), &mut || cached(&|| _ = sandbox.sh(list_calls))],
         );
-        let measure = format!("`hx diff` of two {} MB transcripts", thousands(megabytes));
-        ratio_row(&measure, "`jq` listing their calls", [ours, jq], "s", 0.2);
+        let [ours, jq] = both.clone().map(median);
+        let (measure, against) =
+            (format!("`hx diff` of two {} MB transcripts", thousands(megabytes)), "`jq` listing their calls");
+        match rounds {
+            1 => ratio_row(&measure, against, [ours, jq], "s", 0.1),
+            _ => close_row(&measure, against, both, 0.1),
+        }
         plain_row("Its memory", peak_megabytes(&sandbox, diff), "MB", Some(200.0).filter(|_| megabytes == 250));
         times.push(ours);
     }

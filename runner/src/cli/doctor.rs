@@ -2,13 +2,14 @@ use hx_contract::address;
 use hx_contract::agent::Agent;
 use hx_contract::envelope::{Envelope, StopReason};
 use hx_contract::mask::without_url_login;
+use hx_contract::providers::Provider;
 use hx_contract::vars::{self, Vars};
 use hx_scripted_model::{Protocol, Reply, Server};
 use serde::Serialize;
 use serde_json::json;
 
 use super::Context;
-use crate::config::{Backend, Choices, Network, Provider, Purpose, Setup};
+use crate::config::{Backend, Choices, Network, Purpose, Setup};
 use crate::display::{DIM, GREEN, Out, RED, YELLOW, paint};
 use crate::engine::{self, Image};
 use crate::error::{Context as _, Error, Result, with_causes};

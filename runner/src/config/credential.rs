@@ -3,10 +3,10 @@
 use std::path::PathBuf;
 
 use hx_contract::agent::Agent;
+use hx_contract::providers::{FALL_BACKS, GENERAL_LOGINS, GOOGLE_LOGIN_FILE, PROVIDERS, Provider};
 use hx_contract::vars::{self, Vars};
 
 use super::environment::Auth;
-use super::providers::{FALL_BACKS, GENERAL_LOGINS, GOOGLE_LOGIN_FILE, PROVIDERS, Provider};
 use crate::error::{Error, Result};
 use crate::home::home_relative;
 

@@ -6,7 +6,6 @@ mod credential;
 mod environment;
 mod interpolate;
 mod outside;
-mod providers;
 mod restricted;
 mod setup;
 mod variables;
@@ -15,8 +14,10 @@ mod yaml;
 pub use agent::{chosen_agent, default_image, named_agent};
 pub use choices::{Choices, EnvFlag};
 pub use environment::{Backend, Environment, KubernetesSettings, Limits, Network};
+#[cfg(any(test, feature = "fuzz"))]
+pub use interpolate::interpolate;
 pub use outside::{ca_file, proxies, shell};
-pub use providers::Provider;
+
 pub use restricted::take_gateways_vars;
 pub use setup::{InputFile, Purpose, Setup};
 pub use yaml::{Document as YamlDocument, unquoted};

@@ -1,14 +1,11 @@
 //! The restricted network: which logins a gateway can carry, and which variables go to it instead of the agent.
 
+use hx_contract::providers::{GENERAL_LOGINS, PROVIDERS, Provider, SUBSCRIPTION_TOKEN};
 use hx_contract::restricted::{self, AllowedHost, Route};
 use hx_contract::vars::{self, Vars};
 use hx_contract::{address, mask};
 
-use super::providers::{GENERAL_LOGINS, PROVIDERS, Provider};
 use crate::error::{Error, Result};
-
-/// How the token of a Claude subscription begins, in whichever variable.
-const SUBSCRIPTION_TOKEN: &str = "sk-ant-oat";
 
 pub fn allowed_host(entry: &str) -> Result<String, String> {
     entry.parse::<AllowedHost>().map(|_| entry.trim().to_owned())

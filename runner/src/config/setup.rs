@@ -6,12 +6,12 @@ use std::path::PathBuf;
 use hx_contract::address;
 use hx_contract::agent::Agent;
 use hx_contract::mask::{self, Masker};
+use hx_contract::providers::LOGIN_FILES;
 use hx_contract::settings::Settings;
 use hx_contract::vars::{self, Vars};
 
 use super::agent::{agent_in, default_image};
 use super::credential::{Credential, Wanted};
-use super::providers::LOGIN_FILES;
 use super::variables::{Gathered, Sources, has_login};
 use super::{Backend, Choices, Config, EnvFlag, Environment, Network, outside, restricted};
 use crate::error::{Context, Error, Result};

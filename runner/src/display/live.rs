@@ -131,7 +131,7 @@ impl Printer {
                 self.note(YELLOW, &format!("retrying in {wait_sec:.0}s after: {detail}"));
             }
             Event::Responding { .. } | Event::Spent { .. } => {}
-            Event::Request { .. } | Event::Checkpoint { .. } | Event::Continued => {}
+            Event::Request { .. } | Event::Checkpoint { .. } | Event::Continued | Event::Throttled => {}
         }
     }
 

@@ -9,6 +9,9 @@ use crate::config::{self, Config, Network};
 use crate::error::{Context, Error, Result};
 
 const CONTEXT: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/context.tar"));
+const CONTAINERFILE: &str = include_str!("../../../Containerfile");
+/// The context then has the entrypoint ready built.
+const SHIPS_THE_ENTRYPOINT: bool = option_env!("HX_SHIPPED_ENTRYPOINT").is_some();
 /// A tar ends with two empty blocks.
 const TAR_END_BYTES: usize = 1024;
 
@@ -30,6 +33,17 @@ impl Build {
         args.insert("AGENT".into(), agent.to_string());
         let (network, ca_file) = (config.build_network.unwrap_or_default(), config::ca_file(config, &shell)?);
         Ok(Self { tag: config::default_image(agent), args, network, skills: Vec::new(), ca_file })
+    }
+
+    /// With nothing to compile, an image that the build needs anyway stands in for Rust's, which is a large download.
+    pub fn all_args(&self) -> BTreeMap<String, String> {
+        let mut args = self.args.clone();
+        let default = CONTAINERFILE.lines().find_map(|line| line.strip_prefix("ARG NODE_IMAGE="));
+        let node_image = self.args.get("NODE_IMAGE").map(String::as_str).or(default);
+        if let Some(image) = node_image.filter(|_| SHIPS_THE_ENTRYPOINT) {
+            args.entry("RUST_IMAGE".into()).or_insert_with(|| image.into());
+        }
+        args
     }
 
     pub fn context(&self) -> Result<Vec<u8>> {

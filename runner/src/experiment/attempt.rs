@@ -27,7 +27,7 @@ impl Watch {
         for event in self.trace.new_events() {
             match event {
                 Event::Responding { .. } => self.has_response = true,
-                Event::ProviderRetry { throttled, .. } => self.was_throttled |= throttled,
+                Event::Throttled => self.was_throttled = true,
                 Event::Spent { usage, cost_usd } => self.raise_to(usage.total_tokens, cost_usd.unwrap_or(0.0)),
                 Event::Round { progress, .. } => {
                     self.has_response = true;

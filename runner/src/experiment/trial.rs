@@ -12,8 +12,9 @@ use crate::error::Error;
 /// What a shell gives for a program that it cannot find or cannot run.
 const NO_SUCH_PROGRAM: [i32; 2] = [126, 127];
 
-/// How getopt begins its complaints, after the program's name.
-const REFUSED_OPTION: [&str; 2] = ["invalid option", "unrecognized option"];
+/// How getopt, the shells and Node word it, after the program's name.
+const REFUSED_OPTION: [&str; 5] =
+    ["invalid option", "unrecognized option", "illegal option", "unknown option", "bad option"];
 
 pub struct Trial {
     /// On the files at the anchor.
@@ -56,11 +57,14 @@ impl Experiment {
 }
 
 /// A typo can name another real program, or a flag that the right one lacks. It then starts, and only complains.
+/// Only a trial may judge so, since after the agent has worked the same words can be its doing.
 fn refused_option<'a>(command: &str, check: &'a Check) -> Option<&'a str> {
     let program = command.split_whitespace().next()?;
     let first_line = check.output.lines().next()?;
-    let complaint = first_line.strip_prefix(program)?.strip_prefix(": ")?;
-    let is_refused = !check.passed && REFUSED_OPTION.iter().any(|words| complaint.starts_with(words));
+    let complaint = first_line.strip_prefix(program)?.strip_prefix(": ")?.to_lowercase();
+    // A shell puts a line number or the option itself first.
+    let is_refusal = |part: &str| REFUSED_OPTION.iter().any(|words| part.starts_with(words));
+    let is_refused = !check.passed && complaint.split(": ").take(2).any(is_refusal);
     is_refused.then_some(first_line)
 }
 
@@ -73,5 +77,25 @@ impl Trial {
         Some(format!(
             "on the files at the anchor the check exits {code} ({words}), so it fails unless the agent mends that"
         ))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_checks_own_program_can_refuse_an_option() {
+        for (command, output, is_refused) in [
+            ("tset -f a", "tset: invalid option -- 'f'", true),
+            ("sh --bogus test.sh", "sh: 0: Illegal option --", true),
+            ("bash --bogus test.sh", "bash: --bogus: invalid option", true),
+            ("node --bogus", "node: bad option: --bogus", true),
+            ("sh test.sh", "app: invalid option -- 'f'", false),
+            ("sh test.sh", "sh: 0: cannot open test.sh: No such file", false),
+        ] {
+            let check = Check::unfinished(output.into());
+            assert_eq!(refused_option(command, &check).is_some(), is_refused, "{command}");
+        }
     }
 }

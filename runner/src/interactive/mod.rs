@@ -10,3 +10,5 @@ mod rebuild;
 
 pub use checkout::{Checkout, is_plain};
 pub use rebuild::rebuild;
+#[cfg(any(test, feature = "fuzz"))]
+pub use rebuild::{commands::effect_of, text::patch as patch_text};

@@ -85,7 +85,7 @@ fn status_in_words(status: &Status) -> String {
     match status.stopped_because {
         Some("samples") => "Complete".into(),
         Some("clear") => "Complete: it stopped once the answer was clear".into(),
-        Some("futile") => "Complete: it stopped since more samples were unlikely to show anything".into(),
+        Some("futile") => "Complete: it stopped since going on was unlikely to show anything".into(),
         Some("max_samples") => "Complete: it took all the samples that it was allowed".into(),
         Some("max_cost") => "Incomplete: --max-cost was reached".into(),
         Some("interrupted") => "Incomplete: it was interrupted".into(),

@@ -107,11 +107,7 @@ impl<'a> Outcome<'a> {
     /// The cases together stand for the suite, and so does any single case that is shown to have moved.
     fn judge_rules(&self, found: &Finding, sampled: &BTreeMap<usize, &CaseFinding>) -> Vec<Expectation> {
         let no_calls = BTreeMap::new();
-        let words = if matches!(self.verdict, Verdict::Better | Verdict::Worse) {
-            "The pass rate moved"
-        } else {
-            "No change detected"
-        };
+        let words = words_for(matches!(self.verdict, Verdict::Better | Verdict::Worse));
         let candidate = |name, check, calls| Candidate {
             name,
             is_valid: true,
@@ -188,7 +184,7 @@ impl<'a> CaseOutcome<'a> {
             _ => None,
         });
         if self.groups.len() > 1 {
-            let words = if check.shown.is_some() { "The pass rate moved" } else { "No change detected" };
+            let words = words_for(check.shown.is_some());
             let (name, is_valid, calls) =
                 (Some(&self.subject.name), self.verdict != Verdict::Invalid, &BTreeMap::new());
             let candidate = Candidate { name, is_valid, change: (check.p_value, words), check: Some(check), calls };
@@ -255,4 +251,8 @@ impl Serialize for Outcome<'_> {
         };
         document.serialize(serializer)
     }
+}
+
+fn words_for(has_moved: bool) -> &'static str {
+    if has_moved { "The pass rate moved" } else { "No change detected" }
 }

@@ -8,7 +8,6 @@ pub use layout::Layout;
 pub use mounts::{Bind, binds};
 
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
 
 use hx_checkpoint::{Checkpoint, Options, Reach, Recorder, UserGit};
 use hx_contract::mask::without_url_login;
@@ -16,6 +15,7 @@ use hx_contract::mask::without_url_login;
 use self::layout::home_inside;
 use crate::config::Config;
 use crate::error::{Context, Error, Result};
+use crate::git::{self, Git};
 use crate::store::{Home, create_private_dir, home_relative, remove_tree};
 
 pub fn existing(dir: &Path) -> Result<PathBuf> {
@@ -42,17 +42,14 @@ pub fn fresh(home: &Home, config: &Config, id: &str) -> Result<PathBuf> {
 pub fn clone(url: &str, dir: &Path) -> Result<()> {
     let clean_url = without_url_login(url);
     tracing::info!("Cloning {clean_url}");
+    let here = Path::new(".");
     let git = |args: &[&str]| {
-        let output = Command::new("git")
-            .args(args)
-            .stdout(Stdio::null())
-            .stderr(Stdio::piped())
-            .output()
-            .cannot("run", "git".as_ref())?;
-        let complaint = without_url_login(String::from_utf8_lossy(&output.stderr).trim());
-        let failure = Error::failure(format!("cannot clone {clean_url}: {complaint}"))
-            .hint("check the URL and your access to it");
-        if output.status.success() { Ok(()) } else { Err(failure) }
+        // A partial clone as the source may fetch what it lacks.
+        let output = git::run(Git(here).command().env_remove("GIT_NO_LAZY_FETCH").args(args), &[]);
+        output.map(drop).map_err(|error| {
+            Error::failure(format!("cannot clone {clean_url}: {}", without_url_login(&error.to_string())))
+                .hint("check the URL and your access to it")
+        })
     };
     let target = dir.to_string_lossy();
     // Hard links would let the agent write to the objects of a local original.

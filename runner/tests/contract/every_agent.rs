@@ -97,7 +97,7 @@ cases_for! { [pi: Pi, claude: Claude, codex: Codex] as AGENT;
     failed_calls_are_retried_and_are_no_rounds: in_order([Reply::error(429, "slow down"), bash("true"), Reply::cut(), done()]) => 0, "done", |ran| {
         assert_eq!((ran.requests.len(), ran.data("rounds")), (4, &2.into()));
         assert_eq!(ran.requests[2].raw, ran.requests[3].raw);
-        assert_eq!(Vec::from_iter(ran.events("provider_retry").iter().map(|it| it["throttled"] == true)), [true, false]);
+        assert_eq!((ran.events("provider_retry").len(), ran.events("throttled").len()), (2, 1));
     };
     retries_run_out: replying([Reply::error(503, "down")]).env("HX_MAX_RETRIES", "1") => 11, "provider_error", |ran| assert_eq!(ran.requests.len(), 2);
     a_401_is_no_failed_task: replying([bash("true"), Reply::error(401, "bad key")]) => 11, "provider_error", |ran| {

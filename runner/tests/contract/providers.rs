@@ -24,7 +24,7 @@ fn gemini_quota(period: &str) -> Reply {
 fn assert_waited_for_a_rate_limit(ran: &Ran, refused: usize, seconds: f64) {
     let retry = &ran.events("provider_retry")[0];
     let wait_sec = retry["waitSec"].as_f64().unwrap();
-    assert!((seconds..=seconds * 1.25).contains(&wait_sec) && retry["throttled"] == true, "{retry}");
+    assert!((seconds..=seconds * 1.25).contains(&wait_sec) && !ran.events("throttled").is_empty(), "{retry}");
     assert!((ran.requests[refused + 1].arrived - ran.requests[refused].arrived).as_secs_f64() >= seconds);
 }
 
@@ -79,7 +79,7 @@ fn on_every_protocol_a_torn_stream_is_retried_and_a_refusal_fails_the_task() {
     for protocol in [Protocol::OpenAi, Protocol::Anthropic, Protocol::Responses, Protocol::Gemini] {
         let ran = in_order([Reply::torn(), Reply::refusal()]).on(protocol).run(1, "refused");
         assert_eq!(ran.requests.len(), 2, "{protocol:?}");
-        assert_eq!(ran.events("provider_retry")[0]["throttled"], false);
+        assert_eq!((ran.events("provider_retry").len(), ran.events("throttled").len()), (1, 0));
         assert_ended_by(&ran, "agent");
     }
 }

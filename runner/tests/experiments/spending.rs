@@ -50,8 +50,8 @@ fn a_provider_that_allows_two_requests_at_a_time_loses_no_sample() {
         refusals.fetch_add((!is_allowed).into(), SeqCst);
         if is_allowed { follow_guidance(request) } else { Reply::error(429, "too many concurrent requests") }
     }));
-    // With so few retries in the container, refusals cost whole attempts.
-    sandbox.record("--env HX_MAX_RETRIES=1");
+    // With no retry in the container, each refusal costs a whole attempt.
+    sandbox.record("--env HX_MAX_RETRIES=0");
     let printed = sandbox.hx(&format!("replay last {PATCH} --samples 10 --jobs 8 --json"), 0);
     let replay = printed.complains("The provider is throttling").json();
     assert_eq!(json!([replay["verdict"], replay["validSamples"]]), json!(["changed", {"control": 10, "patched": 10}]));

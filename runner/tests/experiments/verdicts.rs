@@ -1,6 +1,6 @@
 //! What could make a verdict wrong: survivors, cut experiments, checks that cannot run, and samples that are none.
 
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 use hx_scripted_model::Reply;
 use nix::sys::signal::Signal;
@@ -34,19 +34,20 @@ fn what_the_agent_causes_is_an_outcome_and_is_not_retried() {
 
 #[test]
 fn losses_count_by_attempt_and_what_they_spent_counts_too() {
-    // Every other patched attempt is failed by the provider after a turn that cost a dollar.
-    let fails = AtomicBool::new(false);
+    // The provider fails three patched attempts, each after a turn that cost a dollar.
+    let attempts = AtomicUsize::new(0);
     let sandbox = Sandbox::new(serve(move |request| match (request.mentions(GUIDANCE), request.turn()) {
         (true, 1) => bash("true").using_input_tokens(1000),
-        (true, _) if !fails.fetch_xor(true, SeqCst) => Reply::error(400, "no"),
+        (true, _) if attempts.fetch_add(1, SeqCst) < 3 => Reply::error(400, "no"),
         _ => follow_guidance(request).using_input_tokens(0),
     }));
     sandbox.record("--env HX_MODEL_PRICE=1000,0");
     let replay = sandbox.json(&format!("replay last {PATCH} --samples 3 --jobs 1"), 10);
     assert_contains(replay["summary"].as_str().unwrap(), "The patched arm lost");
-    let retried = replay["arms"]["patched"]["retried"].as_f64().unwrap();
-    assert_eq!(replay["spent"]["costUsd"].as_f64(), Some(3.0 + retried));
-    assert!(retried >= 3.0);
+    // One slot may meet all three and be given up, which leaves it as a lost sample after two retries.
+    let arm = &replay["arms"]["patched"];
+    let [retried, lost] = ["retried", "lost"].map(|key| arm[key].as_f64().unwrap());
+    assert_eq!((retried + lost, replay["spent"]["costUsd"].as_f64()), (3.0, Some(3.0 + retried)));
 }
 
 #[test]

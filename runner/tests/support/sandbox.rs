@@ -176,9 +176,24 @@ impl Sandbox {
         // A cluster removes what a Job owned a moment after the Job.
         wait_until("the cluster has cleaned up", || !is_remote() || self.containers().is_empty());
         assert_eq!(self.containers(), "");
-        let active = fs::read_dir(self.home.join("active")).into_iter().flatten();
-        let active = active.filter(|entry| !entry.as_ref().unwrap().file_name().as_encoded_bytes().starts_with(b"."));
-        assert_eq!(active.count(), 0);
+        assert_eq!(self.active_jobs(), 0);
+    }
+
+    /// No gateway either, nor its volume.
+    #[track_caller]
+    pub fn assert_nothing_is_left(&self) {
+        self.assert_clean();
+        assert_eq!(engine(&format!("volume ls --quiet --filter label={}", self.selector())), "");
+        assert_eq!(self.visible_entries("gateways"), 0);
+    }
+
+    pub fn active_jobs(&self) -> usize {
+        self.visible_entries("active")
+    }
+
+    fn visible_entries(&self, folder: &str) -> usize {
+        let entries = fs::read_dir(self.home.join(folder)).into_iter().flatten().flatten();
+        entries.filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b".")).count()
     }
 }
 
@@ -191,6 +206,10 @@ impl Started {
 
     pub fn signal(&self, which: Signal) {
         signal(self.child.id(), which);
+    }
+
+    pub fn is_running(&mut self) -> bool {
+        self.child.try_wait().unwrap().is_none()
     }
 
     pub fn stderr(&self) -> String {

@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, VecDeque};
 use std::io::{self, Write};
+use std::path::Path;
 
 use super::pack::{self, Table, pack_name, read_pack};
 use super::{Content, Folders, Hash};
@@ -35,6 +36,12 @@ impl Catalogue {
         let table = pack::read_table(&mut file).map_err(|cause| damaged(format!("{name}: {cause}")))?;
         self.add(pack, &table);
         Ok(())
+    }
+
+    /// Takes in the packs that were just written to `dir`.
+    pub(crate) fn add_folder(&mut self, dir: &Path, packs: Vec<(Hash, Table)>) {
+        packs.iter().for_each(|(pack, table)| self.add(*pack, table));
+        self.folders.add(dir);
     }
 
     pub(crate) fn add(&mut self, pack: Hash, table: &Table) {

@@ -7,15 +7,17 @@ use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::SystemTime;
 
 use hx_contract::mask::Masker;
 use nix::fcntl::OFlag;
+use rayon::prelude::*;
 use sha2::{Digest, Sha256};
 
 use super::Options;
 use crate::content::{Content, Hash, Writer};
 use crate::patch::QUICK_FILE_BYTES;
-use crate::scan::{Found, Listing, Stat, note};
+use crate::scan::{Found, Listing, Stat, note, on_all_cores};
 use crate::snapshot::{Entry, FileChange, RelativePath, Snapshot, as_path};
 
 /// A file as it was when it was last read, and as the last checkpoint has it.
@@ -54,19 +56,28 @@ pub(super) struct Comparison<'a> {
     pub seen: &'a SeenFiles,
     pub hurry: &'a AtomicBool,
     pub max_read_bytes: u64,
+    pub scan_started: SystemTime,
+}
+
+/// What is known of a file without reading it.
+#[derive(PartialEq)]
+enum Recalled {
+    Unchanged(Hash),
+    Stored,
+    New,
 }
 
 impl Comparison<'_> {
     pub(super) fn run(&self, listing: &Listing, writer: &mut Writer) -> io::Result<Differences> {
+        let recall = |files: &Vec<Found>| Vec::from_iter(files.iter().map(|file| self.recall(file)));
+        let recalled: Vec<_> = on_all_cores(|| listing.found.par_iter().map(recall).collect())?;
         let (mut out, mut tree) = (Differences::default(), Sha256::new());
         let mut still_stored = 0;
-        for file in &listing.found {
-            let seen = self.seen.get(&file.path);
-            let is_same = |seen: &&Seen| seen.stat == file.stat && seen.ignored == file.ignored && !seen.is_racy;
-            still_stored += usize::from(seen.is_some() || self.stored.files.contains_key(&file.path));
-            let hash = match seen.filter(is_same) {
-                Some(seen) => Some(seen.hash),
-                None => self.examine(file, file.stat.is_racy(listing.started), writer, &mut out)?,
+        for (file, recalled) in listing.files().zip(recalled.into_iter().flatten()) {
+            still_stored += usize::from(recalled != Recalled::New);
+            let hash = match recalled {
+                Recalled::Unchanged(hash) => Some(hash),
+                Recalled::Stored | Recalled::New => self.examine(file, writer, &mut out)?,
             };
             let Some(hash) = hash else { continue };
             // A link's own mode differs between systems and means nothing.
@@ -81,13 +92,17 @@ impl Comparison<'_> {
         Ok(Differences { tree: hex::encode(tree.finalize()), ..out })
     }
 
-    fn examine(
-        &self,
-        file: &Found,
-        is_racy: bool,
-        writer: &mut Writer,
-        out: &mut Differences,
-    ) -> io::Result<Option<Hash>> {
+    fn recall(&self, file: &Found) -> Recalled {
+        match self.seen.get(&file.path) {
+            Some(seen) if seen.stat == file.stat && seen.ignored == file.ignored && !seen.is_racy => {
+                Recalled::Unchanged(seen.hash)
+            }
+            None if !self.stored.files.contains_key(&file.path) => Recalled::New,
+            _ => Recalled::Stored,
+        }
+    }
+
+    fn examine(&self, file: &Found, writer: &mut Writer, out: &mut Differences) -> io::Result<Option<Hash>> {
         let Found { path, stat, ignored, .. } = file;
         let (stored, name) = (self.stored.files.get(path), || String::from_utf8_lossy(path).into_owned());
         let content = if stat.mode.is_dir() {
@@ -114,13 +129,14 @@ impl Comparison<'_> {
             let entry = Entry { mode: stat.mode, mtime, ignored: *ignored, content };
             out.changes.push((path.clone(), FileChange::Put(entry)));
         }
+        let is_racy = stat.is_racy(self.scan_started);
         out.seen.insert(path.clone(), Seen { stat: *stat, hash, ignored: *ignored, is_racy });
         Ok(Some(hash))
     }
 
     fn removals(&self, listing: &Listing) -> Vec<(RelativePath, FileChange)> {
-        let present: HashSet<&[u8]> = listing.found.iter().map(|file| &file.path[..]).collect();
-        let non_folders = listing.found.iter().filter(|file| !file.stat.mode.is_dir());
+        let present: HashSet<&[u8]> = listing.files().map(|file| &file.path[..]).collect();
+        let non_folders = listing.files().filter(|file| !file.stat.mode.is_dir());
         let non_folders: HashSet<&[u8]> = non_folders.map(|file| &file.path[..]).collect();
         let change = |path: &[u8]| {
             let is_below_a_link = (0..path.len()).any(|at| path[at] == b'/' && non_folders.contains(&path[..at]));

@@ -12,6 +12,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
+use std::time::SystemTime;
 
 use hx_contract::Versioned;
 
@@ -102,7 +103,7 @@ impl Recorder {
 
     /// The hash that a checkpoint would have now. The next one need not read again what is as the base has it.
     pub fn tree_hash(&mut self) -> io::Result<String> {
-        let mut differences = self.compare(&self.scan()?, &mut Writer::new(None, None), u64::MAX)?;
+        let (_, mut differences) = self.compare(&mut Writer::new(None, None), u64::MAX)?;
         for (path, _) in &differences.changes {
             differences.seen.remove(path);
         }
@@ -121,9 +122,8 @@ impl Recorder {
     fn try_to_record(&mut self, turn: u64) -> io::Result<Recorded> {
         fs::create_dir_all(&self.dir).map_err(crate::at(&self.dir))?;
         self.copy_base()?;
-        let mut listing = self.scan()?;
         let mut content = Writer::new(Some(&self.dir), Some(&self.archive.catalogue));
-        let mut differences = self.compare(&listing, &mut content, u64::MAX)?;
+        let (mut listing, mut differences) = self.compare(&mut content, u64::MAX)?;
         let mut layer = Layer { files: std::mem::take(&mut differences.changes), ..Layer::default() };
         let mut checkpoint = Checkpoint {
             version: Checkpoint::VERSION,
@@ -147,11 +147,8 @@ impl Recorder {
         checkpoint.layer = layer.write(&mut stream)?;
         self.append_to_index(&checkpoint)?;
         stream.keep();
-        for (pack, table) in content.keep() {
-            self.archive.catalogue.add(pack, &table);
-        }
-
-        self.archive.catalogue.folders.add(&self.dir);
+        let packs = content.keep();
+        self.archive.catalogue.add_folder(&self.dir, packs);
         (self.watches, self.is_first, self.starts_a_task) = (watches, false, false);
         let with_secrets = self.accept(checkpoint.clone(), layer, differences);
         let missing = self.news(checkpoint.missing.iter().map(|it| format!("a fork will lack {it}")));
@@ -167,12 +164,10 @@ impl Recorder {
         let turn = last.ok_or_else(|| io::Error::other("the first checkpoint failed"))?.turn;
         let scratch = tempfile::tempdir()?;
         let mut content = Writer::new(Some(scratch.path()), Some(&self.archive.catalogue));
-        let mut differences = self.compare(&self.scan()?, &mut content, max_read_bytes)?;
+        let (_, mut differences) = self.compare(&mut content, max_read_bytes)?;
         content.flush()?;
-        for (pack, table) in content.keep() {
-            self.archive.catalogue.add(pack, &table);
-        }
-        self.archive.catalogue.folders.add(scratch.path());
+        let packs = content.keep();
+        self.archive.catalogue.add_folder(scratch.path(), packs);
         self.archive.scratch.push(scratch);
 
         let mut too_large = std::mem::take(&mut differences.put_off);
@@ -184,14 +179,14 @@ impl Recorder {
         Ok(Written { too_large, with_secrets })
     }
 
-    fn scan(&self) -> io::Result<Listing<'_>> {
-        let (stored, watches) = (&self.archive.snapshot, &self.watches);
-        Scan { root: &self.workspace, options: &self.options, stored, watches }.run()
-    }
-
-    fn compare(&self, listing: &Listing, writer: &mut Writer, max_read_bytes: u64) -> io::Result<Differences> {
-        let Self { workspace, options, archive, seen, hurry, .. } = self;
-        Comparison { workspace, options, stored: &archive.snapshot, seen, hurry, max_read_bytes }.run(listing, writer)
+    /// Lists the workspace, and gives `writer` the content of the files that have changed.
+    fn compare(&self, writer: &mut Writer, max_read_bytes: u64) -> io::Result<(Listing<'_>, Differences)> {
+        let Self { workspace, options, archive, seen, hurry, watches, .. } = self;
+        let (stored, scan_started) = (&archive.snapshot, SystemTime::now());
+        let listing = Scan { root: workspace, options, stored, watches }.run()?;
+        let comparison = Comparison { workspace, options, stored, seen, hurry, max_read_bytes, scan_started };
+        let differences = comparison.run(&listing, writer)?;
+        Ok((listing, differences))
     }
 
     /// Trouble with a repository costs only that repository, which stays as it was last stored.
@@ -207,10 +202,15 @@ impl Recorder {
         let stored = self.archive.snapshot.repositories.keys();
         let gone = stored.filter(|path| listing.repositories.iter().all(|look| look.path != **path));
         layer.repositories.extend(gone.map(|path| (path.clone(), None)));
-        for (number, look) in listing.repositories.iter_mut().enumerate() {
+        for look in &mut listing.repositories {
             if !self.watches.contains_key(&look.path) {
-                let own = listing.found.iter().filter(|it| it.repository == Some(number) && it.stat.mode.is_file());
-                let filtered = look.examine_filters(&own.map(|file| &file.path[..]).collect::<Vec<_>>());
+                let own = listing
+                    .found
+                    .iter()
+                    .flatten()
+                    .filter(|it| it.repository() == Some(&look.path) && it.stat.mode.is_file());
+                let paths = Vec::from_iter(own.map(|file| &file.path[..]));
+                let filtered = look.examine_filters(&paths);
                 layer.filtered.extend(filtered.into_iter().filter(|_| self.starts_a_task));
             }
             match look.capture(content, &|path| differences.stat_and_hash(&self.seen, path)) {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::scan::Listing;
+use crate::scan::{Found, Listing};
 
 const MAX_NAMES: usize = 40;
 const LARGE_BYTES: u64 = 50_000_000;
@@ -18,12 +18,14 @@ pub(super) fn shortened(mut names: Vec<String>) -> Vec<String> {
 
 /// Names untracked data that is large enough to be stored by mistake.
 pub(super) fn large_untracked(listing: &Listing) -> Option<String> {
-    let files = || listing.found.iter().filter(|file| !file.stat.mode.is_dir() && !file.ignored);
+    let files = || listing.files().filter(|file| !file.stat.mode.is_dir() && !file.ignored);
     if files().map(|file| file.stat.size).sum::<u64>() < LARGE_BYTES {
         return None;
     }
     let mut by_top: BTreeMap<&[u8], u64> = BTreeMap::new();
-    for file in files().filter(|file| !listing.is_tracked(file.repository, &file.path)) {
+    let repositories: BTreeMap<_, _> = listing.repositories.iter().map(|look| (&look.path[..], look)).collect();
+    let is_tracked = |file: &Found| file.repository().is_some_and(|path| repositories[path].tracks(&file.path));
+    for file in files().filter(|file| !is_tracked(file)) {
         let top = file.path.split_inclusive(|byte| *byte == b'/').next().unwrap_or_default();
         *by_top.entry(top).or_default() += file.stat.size;
     }

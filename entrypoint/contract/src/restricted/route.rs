@@ -2,35 +2,8 @@
 
 use crate::agent::Agent;
 use crate::mask::without_url_login;
+use crate::providers::{BEARER_KEY, PROVIDERS};
 use crate::vars::{self, Vars};
-
-/// The providers whose login is a key in a header: name, variable, and base URLs, which share one origin.
-const PROVIDERS: [(&str, &str, &str); 23] = [
-    ("anthropic", "ANTHROPIC_API_KEY", "https://api.anthropic.com"),
-    ("anthropic", BEARER_KEY, "https://api.anthropic.com"),
-    ("openai", "OPENAI_API_KEY", "https://api.openai.com/v1"),
-    ("google", "GEMINI_API_KEY", "https://generativelanguage.googleapis.com/v1beta"),
-    ("openrouter", "OPENROUTER_API_KEY", "https://openrouter.ai/api/v1 https://openrouter.ai/api"),
-    ("ant-ling", "ANT_LING_API_KEY", "https://api.ant-ling.com/v1"),
-    ("baseten", "BASETEN_API_KEY", "https://inference.baseten.co/v1"),
-    ("cerebras", "CEREBRAS_API_KEY", "https://api.cerebras.ai/v1"),
-    ("deepseek", "DEEPSEEK_API_KEY", "https://api.deepseek.com"),
-    ("fireworks", "FIREWORKS_API_KEY", "https://api.fireworks.ai/inference/v1 https://api.fireworks.ai/inference"),
-    ("groq", "GROQ_API_KEY", "https://api.groq.com/openai/v1"),
-    ("huggingface", "HF_TOKEN", "https://router.huggingface.co/v1"),
-    ("kimi-coding", "KIMI_API_KEY", "https://api.kimi.com/coding/v1"),
-    ("meta", "META_API_KEY", "https://api.meta.ai/v1"),
-    ("minimax", "MINIMAX_API_KEY", "https://api.minimax.io/anthropic"),
-    ("minimax-cn", "MINIMAX_CN_API_KEY", "https://api.minimaxi.com/anthropic"),
-    ("moonshotai", "MOONSHOT_API_KEY", "https://api.moonshot.ai/v1"),
-    ("moonshotai-cn", "MOONSHOT_API_KEY", "https://api.moonshot.cn/v1"),
-    ("nvidia", "NVIDIA_API_KEY", "https://integrate.api.nvidia.com/v1"),
-    ("together", "TOGETHER_API_KEY", "https://api.together.ai/v1"),
-    ("vercel-ai-gateway", "AI_GATEWAY_API_KEY", "https://ai-gateway.vercel.sh"),
-    ("xai", "XAI_API_KEY", "https://api.x.ai/v1"),
-    ("zai", "ZAI_API_KEY", "https://api.z.ai/api/coding/paas/v4"),
-];
-const BEARER_KEY: &str = "ANTHROPIC_AUTH_TOKEN";
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Route {
@@ -64,16 +37,22 @@ impl Route {
             });
         }
         let named = vars.text(vars::MODEL).and_then(|model| model.split('/').next()).unwrap_or_default();
-        let with_key = PROVIDERS.into_iter().filter(|(_, key_var, _)| vars.text(key_var).is_some());
-        let (provider, key_var, urls) = with_key.min_by_key(|(provider, ..)| !provider.eq_ignore_ascii_case(named))?;
-        let agents = Agent::ALL.into_iter().filter_map(Agent::provider).find(|it| it.name == provider);
+        let logins =
+            PROVIDERS.iter().flat_map(|provider| provider.keys_for_a_gateway().map(move |key| (provider, key)));
+        let with_key = logins.filter(|(_, key_var)| vars.text(key_var).is_some());
+        let (provider, key_var) = with_key.min_by_key(|(provider, _)| !provider.name.eq_ignore_ascii_case(named))?;
+        let agents = Agent::ALL.into_iter().filter_map(Agent::provider).find(|it| it.name == provider.name);
         let url_var = agents.map(|it| it.base_url_var).filter(|name| vars.text(name).is_some());
         let base =
             |seen: &str| Base { seen: seen.into(), real: url_var.and_then(|it| vars.text(it)).unwrap_or(seen).into() };
-        Some(Self { provider: Some(provider), key_var, url_var, bases: urls.split(' ').map(base).collect() })
+        Some(Self {
+            provider: Some(provider.name),
+            key_var,
+            url_var,
+            bases: provider.bases.iter().copied().map(base).collect(),
+        })
     }
 
-    /// This key goes in `Authorization`, whatever the protocol's own header is.
     pub fn is_bearer(&self) -> bool {
         self.key_var == BEARER_KEY
     }

@@ -88,7 +88,7 @@ impl ModelCalls {
     }
 
     /// The bridge's `Remedy`. pi retries, compacts or gives up by the words of an error, so the error is reworded.
-    pub fn remedy(&mut self, failure: &str) -> Value {
+    pub fn remedy(&mut self, failure: &str, trace: &mut Trace) -> Value {
         let failure: Failure = serde_json::from_str(failure).unwrap_or_default();
         let message = &failure.message;
         let reworded = match failure.cause() {
@@ -103,9 +103,15 @@ impl ModelCalls {
             }
             Cause::RolesMustAlternate | Cause::Other => message.clone(),
         };
-        self.retries.note(failure);
+        self.note(failure, trace);
         self.knows_summarys_failure = true;
         json!({"errorMessage": reworded, "alternateRoles": self.alternates_roles})
+    }
+
+    fn note(&mut self, failure: Failure, trace: &mut Trace) {
+        if let Some(event) = self.retries.note(failure) {
+            trace.event(event);
+        }
     }
 
     pub fn wait_ms(&mut self) -> Value {
@@ -129,7 +135,7 @@ impl ModelCalls {
             "summarization_retry_scheduled" => {
                 cx.watch.failed();
                 if !self.knows_summarys_failure {
-                    self.retries.note(Failure::worded(event.string("errorMessage").unwrap_or_default()));
+                    self.note(Failure::worded(event.string("errorMessage").unwrap_or_default()), cx.trace);
                 }
                 cx.trace.event(self.retries.schedule(backoff(), now)?);
             }

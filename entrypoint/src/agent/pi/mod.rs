@@ -203,7 +203,7 @@ impl Pi {
             }
             Some("hx:tool_result") => Some(self.edit_tool_result(&payload, cx.masker)),
             Some("hx:finish") => Some(json!(Finish::parse(&payload).err())),
-            Some("hx:failure") => self.calls.as_mut().map(|calls| calls.remedy(&payload)),
+            Some("hx:failure") => self.calls.as_mut().map(|calls| calls.remedy(&payload, cx.trace)),
             Some("hx:wait_ms") => self.calls.as_mut().map(ModelCalls::wait_ms),
             _ => None,
         };

@@ -32,7 +32,7 @@ pub enum News {
         model: String,
         is_providers_fault: bool,
     },
-    Retrying(Event),
+    ToTrace(Event),
     Answered(Box<Answered>),
     /// The provider turned down a request of the main agent, which may now shorten or mend it.
     Rejected(Stop),
@@ -110,7 +110,9 @@ impl Call {
             let is_providers_fault = !matches!(failure.cause(), Cause::Refusal | Cause::Overflow);
             self.tell(News::Failed { reading, model: self.model.clone(), is_providers_fault });
             let (may_pass, is_for_the_agent) = (failure.may_pass(), self.is_for_the_agent(&failure));
-            self.retries.note(failure);
+            if let Some(event) = self.retries.note(failure) {
+                self.tell(News::ToTrace(event));
+            }
             if let Some(response) = response.filter(|_| !may_pass && is_for_the_agent) {
                 if self.purpose != Purpose::Aside {
                     self.tell(News::Rejected(self.retries.giving_up(self.turn)));
@@ -121,7 +123,7 @@ impl Call {
                 return Err(self.retries.giving_up(self.turn));
             }
             let event = self.retries.schedule(backoff, Instant::now())?;
-            self.tell(News::Retrying(event));
+            self.tell(News::ToTrace(event));
             sleep(self.retries.wait_left(Instant::now())).await;
             (retries_left, backoff) = (retries_left - 1, LONGEST_BACKOFF.min(backoff * 2));
         }

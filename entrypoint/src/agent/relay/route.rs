@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use hx_contract::agent::{Agent, Provider};
 use hx_contract::envelope::StopReason;
+use hx_contract::providers::SUBSCRIPTION_TOKEN;
 use hx_contract::vars;
 use hx_gateway::{Price, Prices, Protocol, Upstream};
 
@@ -16,7 +17,7 @@ use crate::setup::{INSTALL, Inputs};
 
 const PRICES: &str = "prices.json";
 /// How the tokens of a Claude subscription and of a ChatGPT login begin.
-const LOGIN_PREFIXES: [&str; 2] = ["sk-ant-oat", "eyJ"];
+const LOGIN_PREFIXES: [&str; 2] = [SUBSCRIPTION_TOKEN, "eyJ"];
 
 pub struct Route {
     pub provider: Provider,

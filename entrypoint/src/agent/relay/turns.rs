@@ -191,7 +191,7 @@ impl<P: Program> Relay<P> {
         match news {
             News::Requested => cx.watch.requested(Instant::now()),
             News::Heard => cx.hear(),
-            News::Retrying(event) => cx.trace.event(event),
+            News::ToTrace(event) => cx.trace.event(event),
             News::Failed { reading, model, is_providers_fault } => {
                 if is_providers_fault {
                     cx.watch.failed()

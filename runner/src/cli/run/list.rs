@@ -14,8 +14,12 @@ pub fn readable(home: &Home) -> impl Iterator<Item = (Manifest, RunState)> {
             .manifest()
             .and_then(|manifest| Ok((Manifest { run_id: id.clone(), ..manifest }, RunState::of(home, &run)?)));
         // A run that is starting has its folder a moment before its files.
-        read.inspect_err(|error| _ = (!home.is_active(&id)).then(|| tracing::warn!("skipped the run {id}: {error}")))
-            .ok()
+        if let Err(error) = &read
+            && !home.is_active(&id)
+        {
+            tracing::warn!("skipped the run {id}: {error}");
+        }
+        read.ok()
     })
 }
 

@@ -70,7 +70,7 @@ pub async fn build(client: &Docker, build: &Build) -> Result<()> {
     let options = BuildImageOptions {
         dockerfile: "Containerfile".into(),
         t: Some(build.tag.clone()),
-        buildargs: Some(build.args.clone().into_iter().collect()),
+        buildargs: Some(build.all_args().into_iter().collect()),
         networkmode: (build.network == Network::Host).then(|| "host".into()),
         rm: true,
         forcerm: true,

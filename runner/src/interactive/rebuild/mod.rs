@@ -1,11 +1,11 @@
 //! Rebuilds the files at an anchor from the commit of that time and the session's edits. They are checked against
 //! what the session saw, and whatever else may have changed them is named.
 
-mod commands;
+pub(super) mod commands;
 mod head;
 #[cfg(test)]
 mod tests;
-mod text;
+pub(super) mod text;
 mod tree;
 
 use std::collections::HashSet;

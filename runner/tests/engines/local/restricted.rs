@@ -24,9 +24,8 @@ fn with_label(sandbox: &Sandbox, label: &str) -> String {
 
 #[track_caller]
 fn assert_nothing_is_left(sandbox: &Sandbox) {
-    sandbox.assert_clean();
-    assert_eq!(engine(&format!("volume ls --quiet --filter label={}", sandbox.selector())), "");
-    assert_eq!(sh(&sandbox.home, &format!("ls gateways; ! grep -rl {KEY} .")), "");
+    sandbox.assert_nothing_is_left();
+    assert_eq!(sh(&sandbox.home, &format!("! grep -rl {KEY} .")), "");
 }
 
 #[test]

@@ -6,8 +6,14 @@ pub struct Provider {
     pub logins: &'static [&'static [&'static str]],
     /// What else a request needs, whichever the login.
     pub settings: &'static [&'static str],
+    /// Its base URLs, which share one origin, if its usual login is a key in a header that a gateway can add.
+    pub bases: &'static [&'static str],
 }
 
+/// This key goes in `Authorization`, whatever the protocol's own header is.
+pub const BEARER_KEY: &str = "ANTHROPIC_AUTH_TOKEN";
+/// How the token of a Claude subscription begins, in whichever variable.
+pub const SUBSCRIPTION_TOKEN: &str = "sk-ant-oat";
 pub const GOOGLE_LOGIN_FILE: &str = "GOOGLE_APPLICATION_CREDENTIALS";
 /// Variables that name a file, and what that file is called in the container.
 pub const LOGIN_FILES: [(&str, &str); 3] = [
@@ -22,7 +28,7 @@ pub const FALL_BACKS: usize = 4;
 
 macro_rules! keyed {
     ($name:literal, $($key:literal),+) => {
-        Provider { name: $name, logins: &[$(&[$key]),+], settings: &[] }
+        Provider { name: $name, logins: &[$(&[$key]),+], settings: &[], bases: &[] }
     };
 }
 
@@ -31,7 +37,7 @@ pub const PROVIDERS: &[Provider] = &[
         name: "anthropic",
         logins: &[
             &["ANTHROPIC_API_KEY"],
-            &["ANTHROPIC_AUTH_TOKEN"],
+            &[BEARER_KEY],
             &["ANTHROPIC_OAUTH_TOKEN"],
             &[
                 "ANTHROPIC_IDENTITY_TOKEN_FILE",
@@ -42,10 +48,11 @@ pub const PROVIDERS: &[Provider] = &[
             ],
         ],
         settings: &[],
+        bases: &["https://api.anthropic.com"],
     },
-    keyed!("openai", "OPENAI_API_KEY"),
-    keyed!("google", "GEMINI_API_KEY"),
-    keyed!("openrouter", "OPENROUTER_API_KEY"),
+    keyed!("openai", "OPENAI_API_KEY").at(&["https://api.openai.com/v1"]),
+    keyed!("google", "GEMINI_API_KEY").at(&["https://generativelanguage.googleapis.com/v1beta"]),
+    keyed!("openrouter", "OPENROUTER_API_KEY").at(&["https://openrouter.ai/api/v1", "https://openrouter.ai/api"]),
     Provider {
         name: "amazon-bedrock",
         logins: &[
@@ -54,6 +61,7 @@ pub const PROVIDERS: &[Provider] = &[
             &["AWS_WEB_IDENTITY_TOKEN_FILE", "AWS_ROLE_ARN", "AWS_ROLE_SESSION_NAME"],
         ],
         settings: &["AWS_REGION", "AWS_DEFAULT_REGION"],
+        bases: &[],
     },
     Provider {
         name: "azure",
@@ -64,38 +72,43 @@ pub const PROVIDERS: &[Provider] = &[
             "AZURE_OPENAI_API_VERSION",
             "AZURE_OPENAI_DEPLOYMENT_NAME_MAP",
         ],
+        bases: &[],
     },
     Provider {
         name: "google-vertex",
         logins: &[&["GOOGLE_CLOUD_API_KEY"], &[GOOGLE_LOGIN_FILE]],
         settings: &["GOOGLE_CLOUD_PROJECT", "GCLOUD_PROJECT", "GOOGLE_CLOUD_LOCATION"],
+        bases: &[],
     },
     Provider {
         name: "cloudflare-ai-gateway",
         logins: &[&["CLOUDFLARE_API_KEY"]],
         settings: &["CLOUDFLARE_ACCOUNT_ID", "CLOUDFLARE_GATEWAY_ID"],
+        bases: &[],
     },
     Provider {
         name: "cloudflare-workers-ai",
         logins: &[&["CLOUDFLARE_API_KEY"]],
         settings: &["CLOUDFLARE_ACCOUNT_ID"],
+        bases: &[],
     },
-    keyed!("ant-ling", "ANT_LING_API_KEY"),
-    keyed!("baseten", "BASETEN_API_KEY"),
-    keyed!("cerebras", "CEREBRAS_API_KEY"),
-    keyed!("deepseek", "DEEPSEEK_API_KEY"),
-    keyed!("fireworks", "FIREWORKS_API_KEY"),
+    keyed!("ant-ling", "ANT_LING_API_KEY").at(&["https://api.ant-ling.com/v1"]),
+    keyed!("baseten", "BASETEN_API_KEY").at(&["https://inference.baseten.co/v1"]),
+    keyed!("cerebras", "CEREBRAS_API_KEY").at(&["https://api.cerebras.ai/v1"]),
+    keyed!("deepseek", "DEEPSEEK_API_KEY").at(&["https://api.deepseek.com"]),
+    keyed!("fireworks", "FIREWORKS_API_KEY")
+        .at(&["https://api.fireworks.ai/inference/v1", "https://api.fireworks.ai/inference"]),
     keyed!("github-copilot", "COPILOT_GITHUB_TOKEN"),
-    keyed!("groq", "GROQ_API_KEY"),
-    keyed!("huggingface", "HF_TOKEN"),
-    keyed!("kimi-coding", "KIMI_API_KEY"),
-    keyed!("meta", "META_API_KEY"),
-    keyed!("minimax", "MINIMAX_API_KEY"),
-    keyed!("minimax-cn", "MINIMAX_CN_API_KEY"),
+    keyed!("groq", "GROQ_API_KEY").at(&["https://api.groq.com/openai/v1"]),
+    keyed!("huggingface", "HF_TOKEN").at(&["https://router.huggingface.co/v1"]),
+    keyed!("kimi-coding", "KIMI_API_KEY").at(&["https://api.kimi.com/coding/v1"]),
+    keyed!("meta", "META_API_KEY").at(&["https://api.meta.ai/v1"]),
+    keyed!("minimax", "MINIMAX_API_KEY").at(&["https://api.minimax.io/anthropic"]),
+    keyed!("minimax-cn", "MINIMAX_CN_API_KEY").at(&["https://api.minimaxi.com/anthropic"]),
     keyed!("mistral", "MISTRAL_API_KEY"),
-    keyed!("moonshotai", "MOONSHOT_API_KEY"),
-    keyed!("moonshotai-cn", "MOONSHOT_API_KEY"),
-    keyed!("nvidia", "NVIDIA_API_KEY"),
+    keyed!("moonshotai", "MOONSHOT_API_KEY").at(&["https://api.moonshot.ai/v1"]),
+    keyed!("moonshotai-cn", "MOONSHOT_API_KEY").at(&["https://api.moonshot.cn/v1"]),
+    keyed!("nvidia", "NVIDIA_API_KEY").at(&["https://integrate.api.nvidia.com/v1"]),
     keyed!("opencode", "OPENCODE_API_KEY"),
     keyed!("opencode-go", "OPENCODE_API_KEY"),
     keyed!("qwen-token-plan", "QWEN_TOKEN_PLAN_TEAM_API_KEY", "QWEN_TOKEN_PLAN_API_KEY"),
@@ -103,19 +116,28 @@ pub const PROVIDERS: &[Provider] = &[
     keyed!("qwen-token-plan-individual", "QWEN_TOKEN_PLAN_INDIVIDUAL_API_KEY", "QWEN_TOKEN_PLAN_API_KEY"),
     keyed!("qwen-token-plan-individual-cn", "QWEN_TOKEN_PLAN_INDIVIDUAL_CN_API_KEY", "QWEN_TOKEN_PLAN_CN_API_KEY"),
     keyed!("radius", "RADIUS_API_KEY"),
-    keyed!("together", "TOGETHER_API_KEY"),
+    keyed!("together", "TOGETHER_API_KEY").at(&["https://api.together.ai/v1"]),
     keyed!("typesafe", "TYPESAFE_API_KEY"),
-    keyed!("vercel-ai-gateway", "AI_GATEWAY_API_KEY"),
-    keyed!("xai", "XAI_API_KEY"),
+    keyed!("vercel-ai-gateway", "AI_GATEWAY_API_KEY").at(&["https://ai-gateway.vercel.sh"]),
+    keyed!("xai", "XAI_API_KEY").at(&["https://api.x.ai/v1"]),
     keyed!("xiaomi", "XIAOMI_API_KEY"),
     keyed!("xiaomi-token-plan-ams", "XIAOMI_TOKEN_PLAN_AMS_API_KEY"),
     keyed!("xiaomi-token-plan-cn", "XIAOMI_TOKEN_PLAN_CN_API_KEY"),
     keyed!("xiaomi-token-plan-sgp", "XIAOMI_TOKEN_PLAN_SGP_API_KEY"),
-    keyed!("zai", "ZAI_API_KEY"),
+    keyed!("zai", "ZAI_API_KEY").at(&["https://api.z.ai/api/coding/paas/v4"]),
     keyed!("zai-coding-cn", "ZAI_CODING_CN_API_KEY"),
 ];
 
 impl Provider {
+    const fn at(self, bases: &'static [&'static str]) -> Self {
+        Self { bases, ..self }
+    }
+
+    /// The variables whose value a gateway can add to a request.
+    pub fn keys_for_a_gateway(&self) -> impl Iterator<Item = &'static str> {
+        self.keys().filter(|key| !self.bases.is_empty() && [self.usual_key(), BEARER_KEY].contains(key))
+    }
+
     /// Takes a provider's name, or a model as `provider/id`.
     pub fn named(model_or_provider: Option<&str>) -> Option<&'static Self> {
         let name = model_or_provider?.split('/').next()?;
