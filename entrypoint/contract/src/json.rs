@@ -4,8 +4,11 @@
 use std::borrow::Cow;
 use std::fmt;
 
-use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
+use serde::de::{Deserialize, Deserializer, IgnoredAny, MapAccess, Visitor};
 use serde_json::value::RawValue;
+
+const LONG_STRING_BYTES: usize = 256;
+const LONG_LINE_BYTES: usize = 2048;
 
 pub fn strip_bom(bytes: &[u8]) -> &[u8] {
     bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(bytes)
@@ -44,6 +47,37 @@ fn is_escaped(bytes: &[u8], at: usize) -> bool {
     bytes[..at].iter().rev().take_while(|byte| **byte == b'\\').count() % 2 == 1
 }
 
+/// Where the string whose content begins at `start` has its closing quote.
+fn end_of_string(bytes: &[u8], start: usize) -> Option<usize> {
+    memchr::memchr_iter(b'"', &bytes[start..]).map(|end| start + end).find(|end| !is_escaped(bytes, *end))
+}
+
+/// True only for valid content of a string, though not for all. It has no branch, so the compiler can check many
+/// bytes at a time, where a parser stops at every escape.
+fn is_surely_valid(content: &[u8]) -> bool {
+    let is_doubtful = |(byte, next): (&u8, &u8)| {
+        let is_usual = b"\"\\nrt".iter().fold(false, |found, usual| found | (usual == next));
+        (*next < b' ') | ((*byte == b'\\') & !is_usual)
+    };
+    let pairs = content.iter().zip(content.get(1..).unwrap_or_default());
+    content.first().is_none_or(|first| *first >= b' ') && !pairs.fold(false, |found, pair| found | is_doubtful(pair))
+}
+
+/// The same JSON with its long strings emptied. It is valid exactly if the whole is.
+fn outline(json: &str) -> Option<Vec<u8>> {
+    let (bytes, mut outline, mut copied, mut at) = (json.as_bytes(), Vec::new(), 0, 0);
+    while let Some(start) = memchr::memchr(b'"', &bytes[at..]).map(|quote| at + quote + 1) {
+        let end = end_of_string(bytes, start)?;
+        if end - start >= LONG_STRING_BYTES && is_surely_valid(&bytes[start..end]) {
+            outline.extend_from_slice(&bytes[copied..start]);
+            copied = end;
+        }
+        at = end + 1;
+    }
+    outline.extend_from_slice(&bytes[copied..]);
+    Some(outline)
+}
+
 /// The items of a valid array, or the keys and values of a valid object in turn. A parser would check a
 /// long tool result again at each level above it, and that is most of the time spent on a transcript.
 fn split_valid(json: &str) -> impl Iterator<Item = &str> {
@@ -55,7 +89,7 @@ fn split_valid(json: &str) -> impl Iterator<Item = &str> {
             let byte = *bytes.get(at)?;
             at += 1;
             match byte {
-                b'"' => at += 1 + memchr::memchr_iter(b'"', &bytes[at..]).find(|end| !is_escaped(bytes, at + end))?,
+                b'"' => at = end_of_string(bytes, at)? + 1,
                 b',' | b':' | b'}' | b']' if depth == 0 => {
                     return Some(json[start..at - 1].trim_ascii()).filter(|piece| !piece.is_empty());
                 }
@@ -77,6 +111,12 @@ struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
 impl<'a> Object<'a> {
     pub fn parse(json: &'a str) -> Option<Self> {
         serde_json::from_str(json).ok()
+    }
+
+    /// As `parse`, and quicker where most of the text is in long strings.
+    fn parse_long(json: &'a str) -> Option<Self> {
+        serde_json::from_slice::<IgnoredAny>(&outline(json)?).ok()?;
+        Self::from_valid(json)
     }
 
     fn from_valid(json: &'a str) -> Option<Self> {
@@ -168,6 +208,11 @@ pub fn records<'a>(line: &'a str, is_record: impl Fn(&Object) -> bool) -> Record
     let mut found = Records::default();
     let mut budget = line.len() * SALVAGE_PASSES;
     let mut rest = line.trim_start_matches('\u{feff}').trim();
+    if rest.len() >= LONG_LINE_BYTES
+        && let Some(object) = Object::parse_long(rest)
+    {
+        return Records { whole: vec![(rest, object)], damaged: false };
+    }
     while !rest.is_empty() {
         let mut stream = serde_json::Deserializer::from_str(rest).into_iter::<Object>();
         if let Some(Ok(object)) = stream.next() {
@@ -217,6 +262,13 @@ mod tests {
             failure_persistence: None,
             ..ProptestConfig::default()
         })]
+
+        #[test]
+        fn long_strings_are_judged_as_a_full_parse_does(pieces in prop::array::uniform3(r#"[\\"nxu0\t,:{}]{0,3}"#)) {
+            let text = format!(r#"{{"long":"{}","next":1}}"#, pieces.join(&"line\\n".repeat(50)));
+            let fields = |object: Object| Vec::from_iter(object.0.into_iter().map(|(key, json)| format!("{}={json}", key.0)));
+            prop_assert_eq!(Object::parse_long(&text).map(fields), Object::parse(&text).map(fields));
+        }
 
         #[test]
         fn inner_levels_read_as_a_full_parse_does(value in values()) {
