@@ -108,6 +108,16 @@ pub struct Object<'a>(Vec<(Text<'a>, &'a str)>);
 #[derive(Debug, serde::Deserialize)]
 struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
 
+impl<'a> Text<'a> {
+    /// Most keys and ids have no escape, and need no parser.
+    fn from_valid(json: &'a str) -> Option<Self> {
+        match json.strip_prefix('"')?.strip_suffix('"')? {
+            plain if !plain.as_bytes().contains(&b'\\') => Some(Self(plain.into())),
+            _ => serde_json::from_str(json).ok(),
+        }
+    }
+}
+
 impl<'a> Object<'a> {
     pub fn parse(json: &'a str) -> Option<Self> {
         serde_json::from_str(json).ok()
@@ -123,7 +133,7 @@ impl<'a> Object<'a> {
         let mut pieces = json.starts_with('{').then(|| split_valid(json))?;
         let mut fields = Vec::with_capacity(8);
         while let (Some(key), Some(value)) = (pieces.next(), pieces.next()) {
-            fields.push((serde_json::from_str(key).ok()?, value));
+            fields.push((Text::from_valid(key)?, value));
         }
         Some(Self(fields))
     }
@@ -144,7 +154,7 @@ impl<'a> Object<'a> {
     }
 
     pub fn text(&self, key: &str) -> Option<Cow<'a, str>> {
-        self.get::<Text>(key).map(|text| text.0)
+        Text::from_valid(self.raw(key)?).map(|text| text.0)
     }
 
     pub fn string(&self, key: &str) -> Option<String> {

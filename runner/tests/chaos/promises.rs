@@ -24,8 +24,9 @@ pub fn hold(job: &Job, first: &Printed) {
     }
     job.sandbox.assert_nothing_is_left();
 
-    // What a broken answer cost is an estimate.
-    if !matches!(job.plan.fault, Fault::Provider(Trouble::Cut | Trouble::Torn | Trouble::Silence)) {
+    // A broken answer is counted by an estimate, and so is one that a gateway's client did not wait for.
+    let is_broken = matches!(job.plan.fault, Fault::Provider(Trouble::Cut | Trouble::Torn | Trouble::Silence));
+    if !is_broken && !job.plan.is_restricted {
         assert_nothing_is_counted_twice(job, &said);
     }
 }

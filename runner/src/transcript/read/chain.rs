@@ -1,6 +1,8 @@
 //! The links between records, and the line of history that they make.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::VecDeque;
+
+use foldhash::HashMap;
 
 use super::builder::hash;
 use crate::transcript::{Blob, Step, StepKind};
@@ -99,7 +101,7 @@ impl Chain {
         }
         let leaf = path.last().and_then(|node| Some((*node, self.nodes[*node].step?)));
         let mut host_of: HashMap<usize, usize> = leaf.into_iter().collect();
-        let mut beside = HashMap::<usize, VecDeque<usize>>::new();
+        let mut beside = HashMap::<usize, VecDeque<usize>>::default();
         for node in (0..self.nodes.len()).filter(|node| !is_on_path[*node]) {
             let host = match self.nodes[node].step {
                 Some(step) if has_step[step] => Some(step),

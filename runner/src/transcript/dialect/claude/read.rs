@@ -1,8 +1,7 @@
 //! Claude Code sessions. One response is written as several lines, and parallel calls fork the tree of
 //! parents, so lines are joined by `message.id` and results by `tool_use_id`.
 
-use std::collections::{HashMap, HashSet};
-
+use foldhash::{HashMap, HashSet};
 use hx_contract::envelope::Usage;
 use hx_contract::json::Object;
 
