@@ -48,14 +48,14 @@ impl From<hx_contract::BadInput> for Error {
     }
 }
 
-pub trait Context<T> {
+pub trait AboutPath<T> {
     /// A failure of hx: "cannot VERB PATH: cause".
     fn cannot(self, verb: &str, path: &Path) -> Result<T>;
     /// A file that the user named: "cannot read PATH: cause".
     fn unreadable(self, path: &Path) -> Result<T>;
 }
 
-impl<T, E: Display> Context<T> for Result<T, E> {
+impl<T, E: Display> AboutPath<T> for Result<T, E> {
     fn cannot(self, verb: &str, path: &Path) -> Result<T> {
         self.map_err(|cause| Error::failure(format!("cannot {verb} {}: {cause}", path.display())))
     }

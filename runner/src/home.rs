@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use sha2::{Digest, Sha256};
 
-use crate::error::{Context, Result};
+use crate::error::{AboutPath, Result};
 
 #[derive(Debug, Clone)]
 pub struct Home {

@@ -2,12 +2,12 @@
 
 use hx_contract::agent::Agent;
 
-use crate::config::{Config, default_image};
+use crate::config::{HomeConfig, default_image};
 use crate::engine::{Build, Engine, Image};
 use crate::error::{Error, Result};
 
 /// Builds an agent's default image or pulls any other if it is missing. Returns its id if the engine knows it.
-pub async fn provide(engine: &dyn Engine, name: &str, config: &Config) -> Result<Option<String>> {
+pub async fn provide(engine: &dyn Engine, name: &str, config: &HomeConfig) -> Result<Option<String>> {
     let mut image = engine.image(name).await?;
     if image == Image::Missing {
         let missing = |hint: &str| Error::failure(format!("there is no image {name}")).hint(hint);

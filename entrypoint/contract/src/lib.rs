@@ -10,6 +10,7 @@ pub mod json;
 pub mod mask;
 pub mod overlay;
 pub mod patch;
+pub mod pi_usage;
 pub mod providers;
 pub mod requests;
 pub mod restricted;

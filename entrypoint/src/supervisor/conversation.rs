@@ -1,13 +1,13 @@
-//! The I/O around the state machine: what the driver reports becomes events, and the actions become its answers.
+//! The I/O around the state machine: what the driver reports becomes its inputs, and the actions become its answers.
 
 use std::time::Duration;
 
 use hx_contract::envelope::{AgentInfo, StopReason};
 use hx_contract::settings::Settings;
-use hx_contract::trace::Event as Traced;
+use hx_contract::trace::Event;
 use hx_contract::{files, vars};
 
-use super::machine::{Action, Event};
+use super::machine::{Action, Input};
 use super::{Run, Work};
 use crate::Stop;
 use crate::agent::{self, Context, Driver, Happening, Loaded, Round, Verdict};
@@ -90,7 +90,7 @@ impl<'a> Conversation<'a> {
                 "{cap} is set and {name} has no known price; set {price} or use {tokens}"
             )));
         }
-        self.run.trace.event(Traced::AgentReady {
+        self.run.trace.event(Event::AgentReady {
             model: Some(name.clone()),
             skills: data.skills.clone(),
             max_rounds,
@@ -105,7 +105,7 @@ impl<'a> Conversation<'a> {
     }
 
     async fn take(&mut self, happening: Happening, driver: &mut dyn Driver) -> Result<(), Stop> {
-        let event = match happening {
+        let input = match happening {
             Happening::Round(round) => {
                 let verdict = self.end_round(round).await?;
                 return driver.conclude_round(verdict, &mut self.context());
@@ -117,22 +117,22 @@ impl<'a> Conversation<'a> {
                 }
                 return Ok(());
             }
-            Happening::CallFailed(stop) => Event::CallFailed(stop),
-            Happening::Settled => Event::Settled,
-            Happening::Aside => Event::Aside,
+            Happening::CallFailed(stop) => Input::CallFailed(stop),
+            Happening::Settled => Input::Settled,
+            Happening::Aside => Input::Aside,
         };
-        self.work.machine.step(event);
+        self.work.machine.step(input);
         Ok(())
     }
 
     /// The agent is held while this runs.
     async fn end_round(&mut self, Round { ids, final_answer, finish, is_turn }: Round) -> Result<Verdict, Stop> {
         let result_file = self.run.result.read_models_fields();
-        let mut action = self.work.machine.step(Event::Round { final_answer, finish, result_file });
+        let mut action = self.work.machine.step(Input::Round { final_answer, finish, result_file });
         if let (Action::Verify, Some(verifier)) = (&action, &mut self.work.verifier) {
             let judgement = verifier.run(&self.run.masker).await.map_err(Stop::while_doing("run HX_VERIFY"))?;
-            self.run.trace.event(Traced::Verify { exit_code: judgement.exit_code, output: judgement.output.clone() });
-            action = self.work.machine.step(Event::Verified(judgement));
+            self.run.trace.event(Event::Verify { exit_code: judgement.exit_code, output: judgement.output.clone() });
+            action = self.work.machine.step(Input::Verified(judgement));
         }
 
         if is_turn {
@@ -140,7 +140,7 @@ impl<'a> Conversation<'a> {
             self.work.checkpoints.start(self.turn);
         }
         let progress = self.work.machine.progress.clone();
-        self.run.trace.event(Traced::Round {
+        self.run.trace.event(Event::Round {
             turn: self.turn,
             round: progress.rounds,
             max_rounds: self.work.inputs.settings.max_rounds,
@@ -154,7 +154,7 @@ impl<'a> Conversation<'a> {
         self.work.checkpoints.settle(&mut self.run.trace).await;
         let Action::Proceed(message) = action else { return Ok(Verdict::Stop) };
         if message.is_some() {
-            self.run.trace.event(Traced::Continued);
+            self.run.trace.event(Event::Continued);
         }
         Ok(Verdict::Proceed(message))
     }

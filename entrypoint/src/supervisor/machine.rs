@@ -31,7 +31,7 @@ impl From<Finish> for ModelsFields {
 }
 
 #[derive(Debug, Clone)]
-pub enum Event {
+pub enum Input {
     Spent {
         tokens: u64,
         cost_usd: f64,
@@ -94,30 +94,30 @@ impl Machine {
         }
     }
 
-    pub fn step(&mut self, event: Event) -> Action {
-        let action = match (self.state.clone(), event) {
+    pub fn step(&mut self, input: Input) -> Action {
+        let action = match (self.state.clone(), input) {
             (State::Finished(_), _) => Action::Wait,
-            (_, Event::Interrupted(stop)) => Action::Finish(stop),
-            (_, Event::Spent { tokens, cost_usd }) => {
+            (_, Input::Interrupted(stop)) => Action::Finish(stop),
+            (_, Input::Spent { tokens, cost_usd }) => {
                 self.progress.tokens = self.progress.tokens.saturating_add(tokens);
                 self.progress.cost_usd += cost_usd;
                 Action::Wait
             }
-            (_, Event::CallFailed(stop)) => {
+            (_, Input::CallFailed(stop)) => {
                 self.failed_call = Some(stop);
                 Action::Wait
             }
-            (_, Event::Aside) => self.budget_reached().map_or(Action::Wait, Action::Finish),
-            (_, Event::Settled) => Action::Finish(
+            (_, Input::Aside) => self.budget_reached().map_or(Action::Wait, Action::Finish),
+            (_, Input::Settled) => Action::Finish(
                 self.failed_call
                     .take()
                     .unwrap_or(Stop::new(StopReason::SystemError, "the agent stopped in the middle of the run")),
             ),
-            (State::Working, Event::Round { final_answer, finish, result_file }) => {
+            (State::Working, Input::Round { final_answer, finish, result_file }) => {
                 self.end_round(final_answer, finish, result_file)
             }
-            (State::Verifying(stop), Event::Verified(judgement)) => self.verified(stop, judgement),
-            (_, Event::Round { .. } | Event::Verified(_)) => Action::Wait,
+            (State::Verifying(stop), Input::Verified(judgement)) => self.verified(stop, judgement),
+            (_, Input::Round { .. } | Input::Verified(_)) => Action::Wait,
         };
         match &action {
             Action::Finish(stop) => self.state = State::Finished(stop.clone()),

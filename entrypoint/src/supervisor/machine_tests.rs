@@ -4,7 +4,7 @@ use proptest::test_runner::RngSeed;
 
 use super::*;
 
-fn round() -> impl Strategy<Value = Event> {
+fn round() -> impl Strategy<Value = Input> {
     let final_answer = prop::option::of(prop::sample::select(vec![String::new(), "same".to_owned()]));
     let claim = prop::sample::select(vec![Claim::Done, Claim::Done, Claim::Blocked]);
     let finish =
@@ -16,27 +16,27 @@ fn round() -> impl Strategy<Value = Event> {
         ..ModelsFields::default()
     });
     let result_file = prop::result::maybe_ok_weighted(0.9, fields, Just("broken".to_owned()));
-    (final_answer, finish, result_file).prop_map(|(final_answer, finish, result_file)| Event::Round {
+    (final_answer, finish, result_file).prop_map(|(final_answer, finish, result_file)| Input::Round {
         final_answer,
         finish,
         result_file,
     })
 }
 
-fn verified(exit_code: i32) -> Event {
+fn verified(exit_code: i32) -> Input {
     let could_not_start = (exit_code == 127).then(|| "not found".to_owned());
-    Event::Verified(Judgement { exit_code, output: "o".into(), could_not_start })
+    Input::Verified(Judgement { exit_code, output: "o".into(), could_not_start })
 }
 
-fn event() -> impl Strategy<Value = Event> {
+fn event() -> impl Strategy<Value = Input> {
     let interruptions = vec![StopReason::Timeout, StopReason::Cancelled, StopReason::Oom, StopReason::SystemError];
     prop_oneof![
         12 => round(),
         6 => prop::sample::select(vec![0, 1, 1, 1, 127]).prop_map(verified),
-        3 => (0..500_u64).prop_map(|tokens| Event::Spent { tokens, cost_usd: 0.01 }),
-        2 => Just(Event::CallFailed(Stop::new(StopReason::ProviderError, "429"))),
-        1 => Just(Event::Settled),
-        1 => prop::sample::select(interruptions).prop_map(|reason| Event::Interrupted(Stop::new(reason, "x"))),
+        3 => (0..500_u64).prop_map(|tokens| Input::Spent { tokens, cost_usd: 0.01 }),
+        2 => Just(Input::CallFailed(Stop::new(StopReason::ProviderError, "429"))),
+        1 => Just(Input::Settled),
+        1 => prop::sample::select(interruptions).prop_map(|reason| Input::Interrupted(Stop::new(reason, "x"))),
     ]
 }
 
@@ -58,7 +58,7 @@ proptest! {
     #[test]
     fn any_order_of_events_gives_one_honest_outcome(settings in settings(), events in prop::collection::vec(event(), 0..40)) {
         let mut machine = Machine::new(settings.clone(), Progress::default());
-        let deadline = Event::Interrupted(Stop::new(StopReason::Timeout, "timeout"));
+        let deadline = Input::Interrupted(Stop::new(StopReason::Timeout, "timeout"));
         let mut outcomes = Vec::new();
         for event in events.into_iter().chain([deadline]) {
             match machine.step(event.clone()) {
@@ -77,7 +77,7 @@ proptest! {
         prop_assert_eq!(envelope.err, Some(stop.reason.exit_code()));
         prop_assert_eq!(envelope.data.status == Some(Status::Succeeded), stop.reason == StopReason::Done);
         if envelope.err == Some(0) {
-            let is_verified = matches!(cause, Event::Verified(Judgement { exit_code: 0, .. }));
+            let is_verified = matches!(cause, Input::Verified(Judgement { exit_code: 0, .. }));
             prop_assert_eq!(is_verified, settings.verify.is_some());
             prop_assert!(stop.reason == StopReason::Done || !settings.keep_going);
         }

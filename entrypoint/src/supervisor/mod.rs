@@ -151,7 +151,7 @@ impl Run {
         self.stopped = Some(Instant::now());
         let interruption = self.name_the_provider(interruption);
         let interruption = self.name_unfinished_verifier(&mut work, interruption);
-        work.machine.step(machine::Event::Interrupted(interruption.clone()));
+        work.machine.step(machine::Input::Interrupted(interruption.clone()));
         let stop = work.machine.outcome().cloned().unwrap_or(interruption);
 
         // The check sees the servers that verification saw, so until it is over only the agent program ends.
@@ -250,7 +250,7 @@ impl Run {
                 let output = shell::end_of(&output, 300);
                 return Err(Stop::bad_input(shell::with_output(
                     format!("{} exited with {exit_code}", vars::SETUP),
-                    &output,
+                    output,
                 )));
             }
         }
@@ -272,7 +272,7 @@ impl Run {
         data.usage += spending.usage;
         data.cost_usd = data.cost_usd.map(|so_far| so_far + spending.cost_usd);
         self.trace.event(Event::Spent { usage: data.usage, cost_usd: data.cost_usd });
-        machine.step(machine::Event::Spent { tokens: spending.usage.total_tokens, cost_usd: spending.cost_usd });
+        machine.step(machine::Input::Spent { tokens: spending.usage.total_tokens, cost_usd: spending.cost_usd });
     }
 
     fn take_models_fields(&mut self, fields: ModelsFields) {

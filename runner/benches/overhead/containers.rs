@@ -79,7 +79,7 @@ pub fn start() {
 }
 
 pub fn turns() {
-    for (turns, rounds) in [(50, 41), (500, 11)] {
+    for (turns, rounds) in [(50, 25), (500, 7)] {
         let bench = Bench::with_turns(turns);
         let timed = |run: &dyn Fn() -> f64| {
             let (started, whole) = (Instant::now(), run());
@@ -123,7 +123,7 @@ pub fn replay() {
     );
     let ours =
         &mut || bench.counted(20, seconds(|| bench.0.hx(&format!("replay last {PATCH} --samples 10 --jobs 8"), 0)));
-    let times = medians(5, [ours, &mut || bench.counted(20, seconds(|| sh(&bench.0.path(""), &script)))]);
+    let times = medians(3, [ours, &mut || bench.counted(20, seconds(|| sh(&bench.0.path(""), &script)))]);
     ratio_row("A 10 + 10 replay, `--jobs 8`", "`xargs -P 8`", times, "s", 1.15);
 }
 

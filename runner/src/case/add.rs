@@ -12,7 +12,7 @@ use super::file::{self, CaseFile};
 use super::start::{self, CONVERSATION, StartFile};
 use crate::blame;
 use crate::compare::{self, Rule};
-use crate::error::{Context, Error, Result};
+use crate::error::{AboutPath, Error, Result};
 use crate::experiment::{Estimate, Recording};
 use crate::git::{self, Git};
 use crate::store::{Home, OutputDir};
@@ -202,6 +202,12 @@ fn base_commit(start: &Tree, repository: &Path) -> Result<String> {
     Ok(commit)
 }
 
+/// Its path from the repository's top, unless it is outside or the top itself.
+fn folder_inside(repository: &Path, dir: &Path) -> Option<String> {
+    let dir = crate::transcript::resolve(&std::env::current_dir().ok()?, dir.to_str()?);
+    Some(dir.strip_prefix(repository).ok()?.to_str()?.to_owned()).filter(|path| !path.is_empty())
+}
+
 fn private_paths(recording: &Recording, workspace_dir: &str, repository: &Path) -> Vec<(String, &'static str)> {
     let on_the_host = recording.manifest.as_ref().and_then(|manifest| manifest.workspace.clone());
     let workspaces = [Some(repository.to_owned()), on_the_host, Some(workspace_dir.into())].into_iter().flatten();
@@ -288,9 +294,7 @@ impl Drafter<'_> {
             git::run(command.args(args), &[]).cannot("compare the run's files with", &self.repository)
         };
 
-        let cases = std::path::absolute(&self.request.dir)
-            .ok()
-            .and_then(|dir| Some(dir.strip_prefix(&self.repository).ok()?.to_str()?.to_owned()));
+        let cases = folder_inside(&self.repository, &self.request.dir);
         let left_out =
             Vec::from_iter(self.request.leave_out.iter().chain(&cases).map(|path| format!(":(exclude){path}")));
         let commit = self.draft.commit.as_str();

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::compare::Rule;
 use crate::config::YamlDocument;
-use crate::error::{Context, Error, Result};
+use crate::error::{AboutPath, Error, Result};
 use crate::git;
 
 pub const DEFAULT_DIR: &str = "hx-cases";

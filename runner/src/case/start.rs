@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Case;
 use crate::config::Choices;
-use crate::error::{Context, Error, Result};
+use crate::error::{AboutPath, Error, Result};
 use crate::experiment::{Estimate, Recording};
 use crate::fork::Cut;
 use crate::interactive::Checkout;

@@ -3,9 +3,9 @@ use std::path::PathBuf;
 use hx_contract::settings::Settings;
 
 use super::{Context, input, launch};
-use crate::config::{Purpose, Setup};
+use crate::config::{ContainerSetup, Purpose};
 use crate::error::Result;
-use crate::run::{Launcher, NewRun, Task};
+use crate::run::{Assignment, Launcher, NewRun};
 use crate::store::{self, Manifest};
 use crate::workspace;
 
@@ -45,7 +45,7 @@ pub async fn run(context: &Context, args: Args) -> Result<u8> {
     let requirement = args.file.as_deref().map(input::requirement).transpose()?.or(args.prompt).unwrap_or_default();
     let task = hx_contract::task::Task::parse(&requirement)?;
     let given = args.repo.is_none().then(|| workspace::existing(&args.cwd.unwrap_or(".".into()))).transpose()?;
-    let setup = Setup::resolve(home, &args.launch.choices(), Purpose::NewRun)?;
+    let setup = ContainerSetup::resolve(home, &args.launch.choices(), Purpose::NewRun)?;
     let settings = Settings::for_task(&task, &setup.vars)?;
     let launcher = Launcher::connect(home, setup, None).await?;
 
@@ -61,6 +61,6 @@ pub async fn run(context: &Context, args: Args) -> Result<u8> {
         repo: args.repo,
         ..Manifest::default()
     };
-    let run = NewRun { task: Task::Requirement(&requirement), settings, manifest, notify: args.launch.notify };
+    let run = NewRun { task: Assignment::Requirement(&requirement), settings, manifest, notify: args.launch.notify };
     launch::see_through(context, &launcher, claim, run, args.launch.detach).await
 }

@@ -7,7 +7,7 @@ use crate::case::{self, Case, DEFAULT_DIR, Draft, Request};
 use crate::compare::Rule;
 use crate::config::Choices;
 use crate::display::{BOLD, DIM, Out, paint, text};
-use crate::error::{Context as _, Error, Result};
+use crate::error::{AboutPath, Error, Result};
 use crate::experiment::Recording;
 use crate::transcript::Source;
 

@@ -9,10 +9,10 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::Context;
-use crate::config::{Backend, Choices, Network, Purpose, Setup};
+use crate::config::{Backend, Choices, ContainerSetup, Network, Purpose};
 use crate::display::{DIM, GREEN, Out, RED, YELLOW, paint};
 use crate::engine::{self, Image};
-use crate::error::{Context as _, Error, Result, with_causes};
+use crate::error::{AboutPath, Error, Result, with_causes};
 use crate::run::{Launcher, ScriptedRoute, gateways_of, http_client_for};
 use crate::store::Home;
 
@@ -77,7 +77,7 @@ async fn examine(home: &Home, choices: &Choices, findings: &mut Findings) -> Opt
             .map_err(|it| it.hint("set HX_HOME to a folder that you can write to"))
     });
     findings.add("home", scratch, |_| home.path().display().to_string())?;
-    let setup = findings.add("settings", Setup::resolve(home, choices, Purpose::NewRun), |it| {
+    let setup = findings.add("settings", ContainerSetup::resolve(home, choices, Purpose::NewRun), |it| {
         format!("environment {}", it.environment.name)
     })?;
     findings.add("credential", credential(&setup), String::clone);
@@ -100,7 +100,7 @@ async fn examine(home: &Home, choices: &Choices, findings: &mut Findings) -> Opt
     let local_endpoint = local_endpoint.filter(|url| address::loopback_port(url).is_some());
     // The probes get none of the user's variables, so no credential can reach anything.
     // Every image has the default agent, which is the one that the script is written for.
-    let setup = Setup {
+    let setup = ContainerSetup {
         vars: Vars::from_iter([(vars::AGENT, Agent::default().name())]),
         files: Vec::new(),
         auth_file: None,
@@ -130,7 +130,7 @@ async fn examine(home: &Home, choices: &Choices, findings: &mut Findings) -> Opt
     Some(())
 }
 
-fn credential(setup: &Setup) -> Result<String> {
+fn credential(setup: &ContainerSetup) -> Result<String> {
     let has_endpoint = setup.vars.text(vars::MODEL_BASE_URL).is_some();
     let chosen = setup.choices.credential.as_deref();
     let agents = setup.choices.agent.and_then(Agent::provider).map(|provider| provider.name);
@@ -149,7 +149,7 @@ fn credential(setup: &Setup) -> Result<String> {
 }
 
 /// Any HTTP answer shows that something listens. No key is sent.
-async fn endpoint(url: &str, setup: &Setup) -> Result<String> {
+async fn endpoint(url: &str, setup: &ContainerSetup) -> Result<String> {
     let shown = without_url_login(url);
     if setup.backend == Some(Backend::K8s)
         || ["//host.containers.internal", "//host.docker.internal"].iter().any(|it| shown.contains(it))

@@ -9,7 +9,7 @@ use crate::config::Choices;
 use crate::display::log::Status;
 use crate::display::{DIM, text};
 use crate::error::{Error, Result};
-use crate::experiment::{Experiment, Halt, Lab, Progress, Spent, Stopped};
+use crate::experiment::{Experiment, Halt, Lab, SamplesSoFar, Spent, Stopped};
 use crate::report::Conclusion;
 use crate::run::Interrupt;
 use crate::store::short_id;
@@ -131,9 +131,9 @@ fn end_early(lab: Lab, halt: Halt) -> Result<Experiment> {
 }
 
 /// A bar in a terminal, and in a log a line for each quarter.
-fn progress_line(total: usize) -> Box<dyn FnMut(Progress)> {
+fn progress_line(total: usize) -> Box<dyn FnMut(SamplesSoFar)> {
     let (status, mut announced) = (Status::bar(total), 0);
-    Box::new(move |Progress { finished, spent }| {
+    Box::new(move |SamplesSoFar { finished, spent }| {
         let (spent, quarter) = (text::spending(spent.tokens, spent.cost_usd), finished * 4 / total.max(1));
         if !status.is_shown() && quarter > announced {
             announced = quarter;

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::{Context, input};
 use crate::display::text;
-use crate::error::{Context as _, Error, Result};
+use crate::error::{AboutPath, Error, Result};
 use crate::transcript::{Source, StepKind, Transcript};
 
 const CONTEXT_TURNS: u64 = 2;

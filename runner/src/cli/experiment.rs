@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::{Context, input};
 use crate::display::{BOLD, Out, paint, runs, text};
-use crate::error::{Context as _, Error, Result};
+use crate::error::{AboutPath, Error, Result};
 use crate::experiment::{Experiment, Purpose, Spent};
 use crate::store::{self, Home, short_id};
 

@@ -4,7 +4,7 @@ use hx_contract::agent::Agent;
 use serde_json::json;
 
 use super::Context;
-use crate::config::{Backend, Choices, Config, EnvFlag, Network, chosen_agent};
+use crate::config::{Backend, Choices, EnvFlag, HomeConfig, Network, chosen_agent};
 use crate::engine::{self, Build, Image};
 use crate::error::{Error, Result};
 
@@ -45,7 +45,7 @@ pub struct Args {
 }
 
 pub async fn build(context: &Context, args: Args) -> Result<u8> {
-    let config = Config::load(&context.home)?;
+    let config = HomeConfig::load(&context.home)?;
     let agent = chosen_agent(&context.home, &Choices { agent: args.agent, ..Choices::default() })?;
     let defaults = Build::from_config(&config, agent.unwrap_or_default())?;
     let mut build = Build {

@@ -10,7 +10,7 @@ use super::Context;
 use crate::config::{Choices, EnvFlag};
 use crate::display::live::LiveView;
 use crate::display::{self, DIM, Out, runs};
-use crate::error::{Context as _, Result};
+use crate::error::{AboutPath, Result};
 use crate::run::{Interrupt, Launcher, NewRun, start_run};
 use crate::store::{Claim, OutputDir, short_id};
 

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::Context;
 use crate::display::{BOLD, GREEN, Out, RED, paint, text};
-use crate::error::{Context as _, Error, Result};
+use crate::error::{AboutPath, Error, Result};
 use crate::interactive::install::{self, HookSettings};
 use crate::interactive::journal::Journal;
 use crate::store::remove_tree;

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::{Context, input};
 use crate::compare::Sample;
 use crate::display;
-use crate::error::{Context as _, Error, Result};
+use crate::error::{AboutPath, Error, Result};
 use crate::experiment::{Experiment, Kind};
 use crate::report::{Conclusion, Format, Report};
 use crate::run::RunState;

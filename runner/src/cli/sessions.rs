@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::Context;
 use crate::display::{BOLD, DIM, Out, paint, runs, text};
-use crate::error::{Context as _, Result};
+use crate::error::{AboutPath, Result};
 use crate::interactive::journal::Journal;
 use crate::transcript::dialect::{self, SessionFile};
 use crate::transcript::{Source, Step, StepKind, Transcript};

@@ -3,7 +3,7 @@
 use hx_contract::agent::Agent;
 use hx_contract::vars;
 
-use super::{Choices, Config, Environment};
+use super::{Choices, Environment, HomeConfig};
 use crate::error::{Error, Result};
 use crate::home::Home;
 
@@ -31,7 +31,7 @@ pub(super) fn agent_in(flags: &Choices, shells: Option<String>, environment: &En
 }
 
 pub fn chosen_agent(home: &Home, flags: &Choices) -> Result<Option<Agent>> {
-    let name = flags.environment.clone().or(Config::load(home)?.environment);
+    let name = flags.environment.clone().or(HomeConfig::load(home)?.environment);
     let environment = Environment::load(home, name.as_deref().unwrap_or("default"))?;
     agent_in(flags, std::env::var(vars::AGENT).ok(), &environment)
 }

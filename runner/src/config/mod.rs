@@ -19,7 +19,7 @@ pub use interpolate::interpolate;
 pub use outside::{ca_file, proxies, shell};
 
 pub use restricted::take_gateways_vars;
-pub use setup::{InputFile, Purpose, Setup};
+pub use setup::{ContainerSetup, InputFile, Purpose};
 pub use yaml::{Document as YamlDocument, unquoted};
 
 use std::collections::BTreeMap;
@@ -32,7 +32,7 @@ use crate::home::Home;
 /// `config.yaml`.
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
-pub struct Config {
+pub struct HomeConfig {
     #[serde(deserialize_with = "yaml::any_case")]
     pub backend: Option<Backend>,
     pub image: Option<String>,
@@ -49,7 +49,7 @@ pub struct Config {
 const KEYS: yaml::Schema =
     &[("", &["backend", "image", "environment", "workspaceBase", "buildArgs", "buildNetwork", "caFile"])];
 
-impl Config {
+impl HomeConfig {
     pub fn load(home: &Home) -> Result<Self> {
         let path = home.path().join("config.yaml");
         if !path.exists() {

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use hx_contract::address;
 use hx_contract::vars::Vars;
 
-use super::Config;
-use crate::error::{Context, Result};
+use super::HomeConfig;
+use crate::error::{AboutPath, Result};
 use crate::home::home_relative;
 
 /// The variables by which other tools are told of an authority.
@@ -28,7 +28,7 @@ pub fn proxies(shell: &Vars, is_set: impl Fn(&str) -> bool) -> Vars {
     proxies
 }
 
-pub fn ca_file(config: &Config, shell: &Vars) -> Result<Option<PathBuf>> {
+pub fn ca_file(config: &HomeConfig, shell: &Vars) -> Result<Option<PathBuf>> {
     if let Some(path) = config.ca_file.as_deref().map(home_relative) {
         return path.canonicalize().map(Some).unreadable(&path);
     }

@@ -13,8 +13,8 @@ use hx_contract::vars::{self, Vars};
 use super::agent::{agent_in, default_image};
 use super::credential::{Credential, Wanted};
 use super::variables::{Gathered, Sources, has_login};
-use super::{Backend, Choices, Config, EnvFlag, Environment, Network, outside, restricted};
-use crate::error::{Context, Error, Result};
+use super::{Backend, Choices, EnvFlag, Environment, HomeConfig, Network, outside, restricted};
+use crate::error::{AboutPath, Error, Result};
 use crate::home::{Home, home_relative};
 
 #[derive(Clone, Copy)]
@@ -54,8 +54,8 @@ pub struct InputFile {
     pub source: PathBuf,
 }
 
-pub struct Setup {
-    pub config: Config,
+pub struct ContainerSetup {
+    pub config: HomeConfig,
     pub environment: Environment,
     pub image: String,
     pub backend: Option<Backend>,
@@ -71,13 +71,13 @@ pub struct Setup {
     pub choices: Choices,
 }
 
-impl Setup {
+impl ContainerSetup {
     pub fn resolve(home: &Home, flags: &Choices, purpose: Purpose) -> Result<Self> {
         Self::resolve_in(&outside::shell(), home, flags, purpose)
     }
 
     fn resolve_in(shell: &Vars, home: &Home, flags: &Choices, purpose: Purpose) -> Result<Self> {
-        let config = Config::load(home)?;
+        let config = HomeConfig::load(home)?;
         let layers = Layers::stack(home, &config, flags, shell, purpose)?;
         let mut gathered = layers.gather(shell, purpose.passes_secrets())?;
         let credential = layers.choose_credential(&gathered.all, shell, purpose.transcripts_model())?;
@@ -148,7 +148,7 @@ struct Layers<'a> {
 }
 
 impl<'a> Layers<'a> {
-    fn stack(home: &Home, config: &Config, flags: &'a Choices, shell: &Vars, purpose: Purpose) -> Result<Self> {
+    fn stack(home: &Home, config: &HomeConfig, flags: &'a Choices, shell: &Vars, purpose: Purpose) -> Result<Self> {
         let (recorded, has_settings) = match purpose {
             Purpose::NewRun => (Choices::default(), false),
             Purpose::Fork { recorded, has_settings, .. } => (recorded.cloned().unwrap_or_default(), has_settings),
@@ -208,7 +208,7 @@ impl<'a> Layers<'a> {
     }
 
     /// What holds in the end, with no secret's value in it.
-    fn choices(&self, config: &Config, gathered: &Gathered, masker: &Masker) -> Choices {
+    fn choices(&self, config: &HomeConfig, gathered: &Gathered, masker: &Masker) -> Choices {
         let Self { flags, recorded, environment, .. } = self;
         let image = [&flags.image, &recorded.image, &environment.image, &config.image].into_iter().flatten().next();
         let hosts = [&flags.allow_hosts, &recorded.allow_hosts, &environment.allow_hosts];

@@ -10,7 +10,7 @@ use serde::de::{self, Deserialize, DeserializeOwned, Deserializer, IgnoredAny, M
 use serde_json::Value;
 use serde_saphyr::{NonFiniteFloatPolicy, Spanned, Tagged};
 
-use crate::error::{Context, Error, Result};
+use crate::error::{AboutPath, Error, Result};
 
 const MAX_FILE_BYTES: u64 = 4 << 20;
 

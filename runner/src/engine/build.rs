@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use hx_contract::agent::Agent;
 
-use crate::config::{self, Config, Network};
-use crate::error::{Context, Error, Result};
+use crate::config::{self, HomeConfig, Network};
+use crate::error::{AboutPath, Error, Result};
 
 const CONTEXT: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/context.tar"));
 const CONTAINERFILE: &str = include_str!("../../../Containerfile");
@@ -26,7 +26,7 @@ pub struct Build {
 }
 
 impl Build {
-    pub fn from_config(config: &Config, agent: Agent) -> Result<Self> {
+    pub fn from_config(config: &HomeConfig, agent: Agent) -> Result<Self> {
         let (shell, mut args) = (config::shell(), config.build_args.clone().unwrap_or_default());
         // The engines' command lines pass these on by themselves, and their APIs do not.
         args.extend(config::proxies(&shell, |name| args.contains_key(name)).0);

@@ -14,7 +14,7 @@ use super::format_1;
 use super::log::{Ending, Halt, Line, Log, Purpose, Spent};
 use super::plan::{self, Plan, Start};
 use crate::compare::{Group, Losses, Sample};
-use crate::error::{Context, Error, Result};
+use crate::error::{AboutPath, Error, Result};
 use crate::fork;
 use crate::store::{self, ContainerRecord, Home, OutputDir};
 

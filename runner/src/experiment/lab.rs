@@ -28,11 +28,11 @@ pub struct Lab {
 pub(super) struct Controls {
     pub pace: Pace,
     pub interrupt: Interrupt,
-    pub show: Box<dyn FnMut(Progress)>,
+    pub show: Box<dyn FnMut(SamplesSoFar)>,
     pub has_started_one: bool,
 }
 
-pub struct Progress {
+pub struct SamplesSoFar {
     pub finished: usize,
     pub spent: Spent,
 }
@@ -130,7 +130,7 @@ impl Lab {
     }
 
     /// Saves the plan as it now is, and waits for the samples that an earlier hx left running.
-    pub async fn begin(&mut self, jobs: usize, interrupt: Interrupt, show: Box<dyn FnMut(Progress)>) -> Result<()> {
+    pub async fn begin(&mut self, jobs: usize, interrupt: Interrupt, show: Box<dyn FnMut(SamplesSoFar)>) -> Result<()> {
         self.controls = Controls { pace: Pace::new(jobs), interrupt, show, has_started_one: false };
         self.experiment.save()?;
         for id in self.experiment.active_ids(&self.home) {

@@ -21,7 +21,7 @@ mod trial;
 pub use estimate::Estimate;
 pub use fidelity::Fidelity;
 pub use folder::{Experiment, Status};
-pub use lab::{Lab, Progress, Stopped};
+pub use lab::{Lab, SamplesSoFar, Stopped};
 pub use log::{Halt, Purpose, Spent};
 pub use order::Errand;
 pub use plan::{BlamePlan, FixPlan, Kind, Plan, ReplayPlan, Skipped, Start, Subject, SuitePlan};

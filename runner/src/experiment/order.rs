@@ -10,7 +10,7 @@ use hx_policy::Cell;
 
 use super::Experiment;
 use crate::error::{Error, Result};
-use crate::run::{Container, Interrupt, Launcher, Task};
+use crate::run::{Assignment, Container, Interrupt, Launcher};
 use crate::store::{self, OutputDir};
 
 /// A run of its own that an experiment pays for, such as a proposer.
@@ -80,8 +80,8 @@ impl Order {
     pub async fn carry_out(&self, launcher: &Launcher, output: &OutputDir, stop: &Interrupt) -> Result<(), Mishap> {
         let id = store::new_id();
         let (task, workspace) = match &self.work {
-            Work::Fork(dir) => (Task::Fork(dir), None),
-            Work::Task { requirement, workspace } => (Task::Requirement(requirement), Some(workspace.as_path())),
+            Work::Fork(dir) => (Assignment::Fork(dir), None),
+            Work::Task { requirement, workspace } => (Assignment::Requirement(requirement), Some(workspace.as_path())),
         };
         let container = Container {
             id: &id,

@@ -11,7 +11,7 @@ use super::plan::{Recorded, Start, Subject};
 use super::{Estimate, Experiment, Rig, RigWish};
 use crate::config::Choices;
 use crate::display::text;
-use crate::error::{Context, Error, Result};
+use crate::error::{AboutPath, Error, Result};
 use crate::fork::Cut;
 use crate::run::Launcher;
 use crate::store::{Home, Manifest, OutputDir};

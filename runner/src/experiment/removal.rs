@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::{Experiment, Kind};
-use crate::error::{Context, Error, Result};
+use crate::error::{AboutPath, Error, Result};
 use crate::store::{self, Home, short_id};
 
 /// All that hx puts in an experiment's folder. The plans are last, so a removal that was cut short can be repeated.

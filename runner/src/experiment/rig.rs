@@ -3,7 +3,7 @@
 use hx_contract::settings::Settings;
 use serde::{Deserialize, Serialize};
 
-use crate::config::{Choices, Purpose, Setup};
+use crate::config::{Choices, ContainerSetup, Purpose};
 use crate::error::{Error, Result};
 use crate::run::Launcher;
 use crate::store::{Home, Manifest};
@@ -92,9 +92,13 @@ fn resolve(
     settings: &Settings,
     has_settings: bool,
     pass_secrets: bool,
-) -> Result<Setup> {
+) -> Result<ContainerSetup> {
     let (transcripts_model, agent) = (settings.model.as_deref(), settings.agent);
-    Setup::resolve(home, flags, Purpose::Fork { recorded, transcripts_model, has_settings, pass_secrets, agent })
+    ContainerSetup::resolve(
+        home,
+        flags,
+        Purpose::Fork { recorded, transcripts_model, has_settings, pass_secrets, agent },
+    )
 }
 
 fn differences(recorded: &Settings, used: &Settings) -> Vec<String> {

@@ -10,7 +10,7 @@ use hx_contract::envelope::StopReason;
 
 use super::Experiment;
 use super::attempt::{Watch, ending_of};
-use super::lab::{Controls, Progress, Stopped};
+use super::lab::{Controls, SamplesSoFar, Stopped};
 use super::log::{Ending, Halt, Line, Purpose};
 use super::order::{self, Mishap, Order};
 use crate::compare::Sample;
@@ -124,7 +124,7 @@ impl<'a> Scheduler<'a> {
         }
         let log = &self.experiment.log;
         let spent: super::Spent = self.open.iter().map(|open| open.watch.spent).chain([log.spent]).sum();
-        (self.controls.show)(Progress { finished: log.settled_count(), spent });
+        (self.controls.show)(SamplesSoFar { finished: log.settled_count(), spent });
 
         let has_work = !self.open.is_empty() || !self.queue.is_empty();
         if has_work && self.controls.interrupt.is_raised() {

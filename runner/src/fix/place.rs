@@ -6,7 +6,7 @@ use std::str::FromStr;
 
 use hx_contract::overlay::Entry;
 
-use crate::error::{Context, Error, Result};
+use crate::error::{AboutPath, Error, Result};
 use crate::experiment::{Experiment, FixPlan};
 use crate::git::{self, Git};
 use crate::treatment::{self, Seat, Tree, joined};

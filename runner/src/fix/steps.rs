@@ -10,7 +10,7 @@ use hx_policy::{Cell, Next};
 use super::place::{self, Into};
 use super::{Outcome, proposal};
 use crate::blame::{self, Question, Story, Target};
-use crate::error::{Context, Error, Result};
+use crate::error::{AboutPath, Error, Result};
 use crate::experiment::{Errand, Experiment, FixPlan, Halt, Kind, Lab, Plan, Purpose, Recording, Start, Stopped};
 use crate::git;
 use crate::store::{self, Home, short_id};

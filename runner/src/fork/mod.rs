@@ -19,7 +19,7 @@ use serde::{Deserialize, Serialize};
 use self::agent::Continuation;
 use self::place::Place;
 use crate::config::Choices;
-use crate::error::{Context, Error, Result};
+use crate::error::{AboutPath, Error, Result};
 use crate::home::Home;
 use crate::interactive::journal::Journal;
 use crate::interactive::{self, Checkout};

@@ -9,7 +9,7 @@ use std::path::{Component, Path, PathBuf};
 
 use hx_checkpoint::Checkpoint;
 
-use crate::error::{Context, Result};
+use crate::error::{AboutPath, Result};
 use crate::git::{self, Git};
 use crate::store::remove_tree;
 use crate::workspace;

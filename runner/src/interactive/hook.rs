@@ -3,7 +3,7 @@
 
 use std::collections::HashMap;
 use std::fs::{self, Metadata};
-use std::io::{self, Read};
+use std::io::{self, Read, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::mpsc;
@@ -14,6 +14,7 @@ use hx_contract::json::{self, Object};
 use super::journal::{Entry, Journal, State};
 use crate::git::{Git, root_of};
 use crate::home::{Home, create_private_dir};
+use crate::store::replace_file;
 
 /// After this the session goes on without a checkpoint.
 pub const DEADLINE: Duration = Duration::from_secs(3);
@@ -90,7 +91,8 @@ fn record(journal: &Journal, root: PathBuf, now: i64) -> io::Result<String> {
         }
     }
     if keeper.stamps != keeper.known {
-        journal.replace(&stamps_file, &serde_json::to_vec(&keeper.stamps)?)?;
+        let stamps = serde_json::to_vec(&keeper.stamps)?;
+        replace_file(&stamps_file, |file| file.write_all(&stamps))?;
     }
     journal.keep(&serde_json::to_vec(&state)?)
 }

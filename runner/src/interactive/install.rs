@@ -9,8 +9,9 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::hook::DEADLINE;
-use crate::error::{Context, Error, Result};
+use crate::error::{AboutPath, Error, Result};
 use crate::home::{Home, create_private_dir};
+use crate::store::replace_file;
 use crate::transcript::dialect::{self, Hooks};
 
 /// The agent would take output as context, and an exit code as an order to stop. So it gets neither, even once hx
@@ -119,13 +120,13 @@ impl HookSettings {
         }
         let dir = path.with_file_name("");
         create_private_dir(&dir)?;
-        let write = || {
-            let mut file = tempfile::NamedTempFile::new_in(&dir)?;
+        let write = |file: &mut fs::File| {
             file.write_all(text.as_bytes())?;
-            fs::metadata(&path).ok().map(|old| file.as_file().set_permissions(old.permissions())).transpose()?;
-            file.as_file().sync_all()?;
-            io::Result::Ok(file.persist(&path).map(drop)?)
+            if let Ok(old) = fs::metadata(&path) {
+                file.set_permissions(old.permissions())?;
+            }
+            file.sync_all()
         };
-        write().cannot("write", &path)
+        replace_file(&path, write).cannot("write", &path)
     }
 }

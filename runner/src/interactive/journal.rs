@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::SystemTime;
 
 use hx_contract::{Versioned, parse_versioned};
@@ -12,9 +12,10 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use super::checkout::{Checkout, Content};
-use crate::error::{Context, Result};
+use crate::error::{AboutPath, Result};
 use crate::git::{self, Git};
 use crate::home::Home;
+use crate::store::replace_file;
 use crate::transcript::Transcript;
 
 const FOLDER: &str = "sessions";
@@ -84,16 +85,10 @@ impl Journal {
         let name = hex::encode(Sha256::digest(bytes));
         let path = self.objects().join(&name);
         if !path.exists() {
-            self.replace(&path, bytes)?;
+            // The hooks of subagents run at the same time.
+            replace_file(&path, |file| file.write_all(bytes))?;
         }
         Ok(name)
-    }
-
-    /// The hooks of subagents run at the same time. Unlike a run's files these are not synced, which would stall.
-    pub fn replace(&self, path: &Path, bytes: &[u8]) -> io::Result<()> {
-        let mut file = tempfile::NamedTempFile::new_in(&self.dir)?;
-        file.write_all(bytes)?;
-        Ok(file.persist(path).map(drop)?)
     }
 
     pub fn append(&self, time: i64, state: Option<String>) -> io::Result<()> {

@@ -11,7 +11,7 @@ use tokio::sync::{Mutex, OnceCell};
 use super::Launcher;
 use crate::config::{Network, take_gateways_vars};
 use crate::engine::{self, Engine, GatewayLaunch, Gateways};
-use crate::error::{Context, Error, Result};
+use crate::error::{AboutPath, Error, Result};
 use crate::store::{self, Address, Claim, GatewayDir, Home};
 
 const READY_POLL: Duration = Duration::from_millis(5);

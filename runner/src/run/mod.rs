@@ -16,5 +16,5 @@ pub use interrupt::Interrupt;
 pub use notify::http_client_for;
 pub use probe::ScriptedRoute;
 pub use resume::prepare_resume;
-pub use start::{Container, Launcher, NewRun, Task, start_run};
+pub use start::{Assignment, Container, Launcher, NewRun, start_run};
 pub use state::RunState;

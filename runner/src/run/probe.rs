@@ -7,10 +7,10 @@ use hx_contract::envelope::Envelope;
 use hx_contract::settings::Settings;
 use hx_contract::vars::{self, Vars};
 
-use super::{Container, Interrupt, Launcher, Task};
+use super::{Assignment, Container, Interrupt, Launcher};
 use crate::config::Network;
 use crate::engine::Engine;
-use crate::error::{Context, Result};
+use crate::error::{AboutPath, Result};
 use crate::store;
 
 const PROBE_TIMEOUT_SEC: u64 = 120;
@@ -44,7 +44,7 @@ impl Launcher {
         more_vars.set(vars::WORKSPACE_DIR, "");
         let container = Container {
             id: &id,
-            task: Task::Requirement(task),
+            task: Assignment::Requirement(task),
             settings: &Settings::default(),
             more_vars,
             workspace: None,

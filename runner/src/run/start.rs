@@ -12,9 +12,9 @@ use hx_contract::{Versioned, files};
 
 use super::gateway::{Gateway, gateways_of};
 use super::{Interrupt, Running};
-use crate::config::{InputFile, Network, Setup};
+use crate::config::{ContainerSetup, InputFile, Network};
 use crate::engine::{self, Engine, INPUT_DIR, Image, Launch};
-use crate::error::{Context, Error, Result};
+use crate::error::{AboutPath, Error, Result};
 use crate::image;
 use crate::store::{self, Claim, Home, JOB_SEED, Job, Kind, MANIFEST, Manifest, Stage};
 use crate::workspace::Layout;
@@ -28,21 +28,21 @@ const MAX_USER_GIT_BYTES: usize = 100_000;
 /// An engine that has the image.
 pub struct Launcher {
     pub home: Home,
-    pub setup: Setup,
+    pub setup: ContainerSetup,
     pub engine: Box<dyn Engine>,
     pub image_id: Option<String>,
     /// What `hx cost` files its containers under.
     pub kind: Kind,
 }
 
-pub enum Task<'a> {
+pub enum Assignment<'a> {
     Requirement(&'a str),
     Fork(&'a Path),
 }
 
 pub struct Container<'a> {
     pub id: &'a str,
-    pub task: Task<'a>,
+    pub task: Assignment<'a>,
     /// As the entrypoint will work them out.
     pub settings: &'a Settings,
     pub more_vars: Vars,
@@ -53,7 +53,7 @@ pub struct Container<'a> {
 
 impl Launcher {
     /// `pinned` is the id of the very image that a recording ran in. It is used while the engine still has it.
-    pub async fn connect(home: &Home, mut setup: Setup, pinned: Option<&str>) -> Result<Self> {
+    pub async fn connect(home: &Home, mut setup: ContainerSetup, pinned: Option<&str>) -> Result<Self> {
         let engine = engine::discover(home, setup.backend, &setup.environment.kubernetes).await?;
         setup.choices.backend = Some(engine.backend());
         if setup.network == Network::Restricted {
@@ -99,7 +99,7 @@ impl Launcher {
         if auth_file.is_some() {
             super::pi::point_at_login(&mut vars);
         }
-        let fork = if let Task::Fork(dir) = task { dir.canonicalize().ok() } else { None };
+        let fork = if let Assignment::Fork(dir) = task { dir.canonicalize().ok() } else { None };
         let bases = fork.map(|dir| dir.join(files::CHECKPOINTS)).into_iter().chain([claim.dir().join(JOB_SEED)]);
         let scaffold = Envelope::scaffold(id.to_owned(), store::now(), &vars);
         let engine = self.engine.address();
@@ -119,8 +119,8 @@ impl Launcher {
             claim.save(&job)?;
             store::write_json(&output.join(files::RESULT), &job.scaffold)?;
             let (variable, name, source) = match task {
-                Task::Fork(dir) => (vars::FORK_DIR, "fork", dir.to_owned()),
-                Task::Requirement(text) => {
+                Assignment::Fork(dir) => (vars::FORK_DIR, "fork", dir.to_owned()),
+                Assignment::Requirement(text) => {
                     (vars::REQUIREMENT_FILE, "requirement.md", write_requirement(claim.dir(), text)?)
                 }
             };
@@ -215,7 +215,7 @@ fn write_requirement(dir: &Path, text: &str) -> Result<PathBuf> {
 
 /// A run that gets a folder and a manifest in the home.
 pub struct NewRun<'a> {
-    pub task: Task<'a>,
+    pub task: Assignment<'a>,
     pub settings: Settings,
     /// With the id, the workspace and what else only the caller knows.
     pub manifest: Manifest,

@@ -8,7 +8,7 @@ use hx_checkpoint::{Archive, Folders, INDEX, Index, is_pack_name};
 use hx_contract::files::CHECKPOINTS;
 
 use super::{OutputDir, Pool};
-use crate::error::{Context, Error, Result};
+use crate::error::{AboutPath, Error, Result};
 
 /// The folder of an experiment that holds its forks.
 pub(super) const FORKS: &str = "forks";

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use super::{Address, Claim, Home};
-use crate::error::{Context, Result};
+use crate::error::{AboutPath, Result};
 
 const VERSION: u32 = 2;
 const GATEWAYS: &str = "gateways";

@@ -9,7 +9,7 @@ use hx_contract::{Versioned, parse_versioned};
 use serde::{Deserialize, Serialize};
 
 use super::{Address, Home, Kind};
-use crate::error::{Context, Result};
+use crate::error::{AboutPath, Result};
 
 pub(super) const ACTIVE: &str = "active";
 /// Left by another process for the one that is still starting the container.

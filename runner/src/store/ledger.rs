@@ -11,7 +11,7 @@ use hx_contract::{Versioned, parse_versioned};
 use serde::{Deserialize, Serialize};
 
 use super::OutputDir;
-use crate::error::{Context, Result};
+use crate::error::{AboutPath, Result};
 use crate::home::Home;
 
 const LEDGER: &str = "ledger.jsonl";

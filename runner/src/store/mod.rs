@@ -26,7 +26,7 @@ use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-use crate::error::{Context, Result};
+use crate::error::{AboutPath, Result};
 pub use crate::home::{Home, create_private_dir, home_relative};
 
 pub fn now() -> String {
@@ -48,16 +48,19 @@ pub fn make_private(dir: &Path) -> Result<()> {
 }
 
 /// Replaces the file in one step. Whatever was there, a link included, is never written through.
+pub fn replace_file(path: &Path, fill: impl FnOnce(&mut fs::File) -> io::Result<()>) -> io::Result<()> {
+    let mut draft = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
+    fill(draft.as_file_mut())?;
+    Ok(draft.persist(path).map(drop)?)
+}
+
 pub fn write_json(path: &Path, value: &impl serde::Serialize) -> Result<()> {
-    let write = || {
-        let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
+    let write = |file: &mut fs::File| {
         file.write_all((serde_json::to_string_pretty(value)? + "\n").as_bytes())?;
-        if fs::symlink_metadata(path).is_ok_and(|old| old.is_dir()) {
-            remove_tree(path)?;
-        }
-        io::Result::Ok(file.persist(path)?)
+        let is_a_folder = fs::symlink_metadata(path).is_ok_and(|old| old.is_dir());
+        if is_a_folder { remove_tree(path) } else { Ok(()) }
     };
-    write().map(drop).cannot("write", path)
+    replace_file(path, write).cannot("write", path)
 }
 
 /// Also removes folders that the agent made read-only. It follows no link.

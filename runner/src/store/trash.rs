@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::job::ACTIVE;
 use super::{Pool, new_id, remove_tree};
-use crate::error::{Context, Result};
+use crate::error::{AboutPath, Result};
 use crate::home::Home;
 
 const TRASH: &str = "trash";

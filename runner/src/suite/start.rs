@@ -12,7 +12,7 @@ use super::reach::Change;
 use crate::case::{self, Case};
 use crate::compare::Rule;
 use crate::config::Choices;
-use crate::error::{Context, Error, Result};
+use crate::error::{AboutPath, Error, Result};
 use crate::experiment::{
     Estimate, Experiment, Kind, Lab, Plan, Rig, RigWish, Skipped, Spent, Start, Stopped, Subject, SuitePlan,
 };

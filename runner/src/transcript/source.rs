@@ -8,7 +8,7 @@ use hx_contract::files;
 
 use super::read::Reader;
 use super::{Transcript, dialect};
-use crate::error::{Context, Error, Result};
+use crate::error::{AboutPath, Error, Result};
 use crate::store::{Home, OutputDir, StoredRun};
 
 const MAX_PIPED_BYTES: u64 = 4 << 30;

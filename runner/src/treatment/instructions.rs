@@ -8,7 +8,7 @@ use hx_contract::overlay::{Edits, Entry};
 
 use super::layout::Skills;
 use super::tree::{self, Tree};
-use crate::error::{Context, Result};
+use crate::error::{AboutPath, Result};
 use crate::git::Git;
 use crate::transcript::Transcript;
 

@@ -7,7 +7,7 @@ use hx_contract::patch::Patch;
 
 use super::instructions::{SKILL_PAGE, instruction_files};
 use super::tree;
-use crate::error::{Context, Error, Result};
+use crate::error::{AboutPath, Error, Result};
 use crate::git::{self, Git};
 
 pub struct Treatment {

@@ -8,7 +8,7 @@ use std::path::{Component, Path, PathBuf};
 use hx_checkpoint::{Archive, FileKind};
 use hx_contract::overlay::{Edits, Entry};
 
-use crate::error::{Context, Error, Result};
+use crate::error::{AboutPath, Error, Result};
 use crate::fork::Cut;
 use crate::store::{Home, OutputDir};
 

@@ -13,8 +13,8 @@ use hx_checkpoint::{Checkpoint, Options, Reach, Recorder, UserGit};
 use hx_contract::mask::without_url_login;
 
 use self::layout::home_inside;
-use crate::config::Config;
-use crate::error::{Context, Error, Result};
+use crate::config::HomeConfig;
+use crate::error::{AboutPath, Error, Result};
 use crate::git::{self, Git};
 use crate::store::{Home, create_private_dir, home_relative, remove_tree};
 
@@ -31,7 +31,7 @@ pub fn existing(dir: &Path) -> Result<PathBuf> {
 }
 
 /// An empty folder that belongs to run `id`.
-pub fn fresh(home: &Home, config: &Config, id: &str) -> Result<PathBuf> {
+pub fn fresh(home: &Home, config: &HomeConfig, id: &str) -> Result<PathBuf> {
     let base = config.workspace_base.as_deref().map_or("workspaces".into(), home_relative);
     let dir = home.path().join(base).join(id);
     create_private_dir(&dir)?;

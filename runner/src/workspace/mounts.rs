@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::layout::{Layout, LinkedGitDir, home_inside};
-use crate::error::{Context, Result};
+use crate::error::{AboutPath, Result};
 use crate::home::create_private_dir;
 
 const GIT_DIR: &str = "/hx/git";

@@ -65,6 +65,29 @@ fn a_run_and_a_replay_of_format_2() {
     assert_eq!(sandbox.json("cost", 0)["tokens"], 770);
 }
 
+#[test]
+fn the_other_kinds_of_format_2() {
+    let sandbox = sandbox();
+    sandbox.sh(&format!("cp -r '{}'/* .", fixture("format-2-kinds").display()));
+    for (kind, verdict) in [("blame", "unclear"), ("fix", "fixed"), ("test", "not_detected")] {
+        let (stored, judged) =
+            (read_json(sandbox.work.join(kind).join("verdict.json")), sandbox.json(&format!("report ./{kind}"), 0));
+        let without_paths =
+            stored.as_object().unwrap().iter().filter(|(_, value)| !value.to_string().contains("/tmp/"));
+        for (key, value) in without_paths {
+            assert_eq!(to_ten_places(&judged[key]), to_ten_places(value), "{kind}: {key}");
+        }
+        assert_eq!(judged["verdict"], verdict);
+        assert_contains(&sandbox.hx(&format!("report ./{kind} --format html"), 0).stdout, "do the task");
+    }
+
+    assert_eq!(stored_files(&sandbox.work.join("fork")), "AGENTS.md\nnote.txt\n");
+    assert_contains(&sandbox.hx("view ./fork", 0).stdout, "before the anchor");
+
+    sandbox.sh("git init -q; git pull -q app.bundle main; echo 'Be brief.' >> AGENTS.md");
+    assert_contains(&sandbox.hx("test cases --try-change HEAD --dry-run", 0).stdout, "timeout");
+}
+
 /// The last digits of a p depend on the order of its sums.
 fn to_ten_places(value: &Value) -> Value {
     match value {

@@ -125,3 +125,14 @@ fn a_case_starts_where_blame_says_and_stores_no_secret_in_a_file() {
     assert_contains(&read(sandbox.work.join("hx-cases/a/case.yaml")), "avoids:bash:old.yaml");
     sandbox.hx("case add last --name a", 2).complains("exists already");
 }
+
+#[test]
+fn a_case_keeps_the_runs_changes_wherever_it_is_stored() {
+    let sandbox = Sandbox::new(serve(follow_guidance));
+    sandbox.sh("git init -q; git commit -q --allow-empty -m first");
+    sandbox.record("");
+    for dir in ["../cases", ".", "sub/../cases"] {
+        let printed = sandbox.hx(&format!("case add last --name kept --anchor turn:1 {CHECK} --dir {dir}"), 0);
+        assert_contains(&printed.stdout, "  note.txt\n");
+    }
+}

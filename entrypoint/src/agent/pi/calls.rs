@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use hx_contract::envelope::Usage;
 use hx_contract::json::Object;
+use hx_contract::pi_usage;
 use hx_contract::trace::Event;
 use serde_json::{Value, json};
 use tokio::time::Instant;
@@ -194,9 +195,6 @@ fn has_dropped_thinking(message: &Object) -> bool {
 
 /// pi gives zeros where the server gave nothing.
 fn reported_spending(holder: &Object) -> Option<Spending> {
-    let reported = holder.object("usage")?;
-    let tokens = |key| reported.get(key).unwrap_or(0);
-    let usage = Usage::new(tokens("input"), tokens("output"), tokens("cacheRead"), tokens("cacheWrite"));
-    let cost_usd = reported.object("cost").and_then(|cost| cost.get("total")).unwrap_or(0.0);
+    let (usage, cost_usd) = pi_usage::read(holder);
     (usage.total_tokens > 0).then_some(Spending { usage, cost_usd, is_estimate: false })
 }

@@ -6,6 +6,7 @@ use std::io::Write;
 use hx_contract::fork::ADDED_ENTRY_KEY;
 use hx_contract::json::Object;
 use hx_contract::patch::Role;
+use hx_contract::pi_usage;
 use hx_contract::{files, vars};
 use serde_json::{Value, json};
 
@@ -40,11 +41,10 @@ fn added_entry(role: Role, text: &str) -> Value {
     let mut entry = match role {
         Role::User => json!({"type": "custom_message", "customType": "hx-note", "content": text, "display": true}),
         Role::Assistant => {
-            let cost = json!({"input": 0, "output": 0, "cacheRead": 0, "cacheWrite": 0, "total": 0});
             json!({"type": "message", "message": {
                 "role": "assistant", "content": [{"type": "text", "text": text}], "stopReason": "stop",
                 "api": "hx", "provider": "hx", "model": "hx", "timestamp": jiff::Timestamp::now().as_millisecond(),
-                "usage": {"input": 0, "output": 0, "cacheRead": 0, "cacheWrite": 0, "totalTokens": 0, "cost": cost},
+                "usage": pi_usage::none(),
             }})
         }
     };

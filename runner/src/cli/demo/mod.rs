@@ -10,9 +10,9 @@ use hx_scripted_model::Protocol;
 use serde_json::json;
 
 use super::{Context, input};
-use crate::config::{Backend, Config, Network};
+use crate::config::{Backend, HomeConfig, Network};
 use crate::display::{BOLD, CYAN, Out, paint};
-use crate::error::{Context as _, Error, Result};
+use crate::error::{AboutPath, Error, Result};
 use crate::fork::create_empty_dir;
 use crate::git::{self, Git};
 use crate::run::ScriptedRoute;
@@ -58,7 +58,7 @@ struct Stage {
 pub async fn run(context: &Context, args: Args) -> Result<u8> {
     let dir = args.out.unwrap_or_else(|| context.home.path().join("demo").join(store::short_id(&store::new_id())));
     let dir = create_empty_dir(&dir, "choose another --out")?;
-    let backend = args.backend.or(Config::load(&context.home)?.backend);
+    let backend = args.backend.or(HomeConfig::load(&context.home)?.backend);
     let engine = engine::discover(&context.home, backend, &Default::default()).await?;
     let route = ScriptedRoute::through(&*engine, args.network);
     let model = model::start(route.address)

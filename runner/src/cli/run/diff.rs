@@ -8,7 +8,7 @@ use serde_json::json;
 use crate::cli::Context;
 use crate::display::{self, BOLD, CYAN, GREEN, RED, paint, text};
 use crate::engine;
-use crate::error::{Context as _, Error, Result};
+use crate::error::{AboutPath, Error, Result};
 use crate::run::RunState;
 use crate::store::{StoredRun, short_id};
 

@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use crate::cli::Context;
-use crate::config::{Backend, Config};
+use crate::config::{Backend, HomeConfig};
 use crate::display::text;
 use crate::error::{Error, Result};
 use crate::experiment::{Experiment, refuse_if_in_use};
@@ -41,7 +41,7 @@ pub async fn prune(context: &Context, age: Duration, dry_run: bool) -> Result<u8
 
 /// A cluster cleans up by itself.
 async fn sweep(home: &Home) -> Result<()> {
-    let backend = Config::load(home)?.backend.filter(|backend| *backend != Backend::K8s);
+    let backend = HomeConfig::load(home)?.backend.filter(|backend| *backend != Backend::K8s);
     if let strays @ 1.. = run::sweep(home, &*engine::discover(home, backend, &Default::default()).await?).await? {
         tracing::info!("Removed {} that no run accounts for.", text::count(strays, "container"));
     }

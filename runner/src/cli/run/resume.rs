@@ -1,9 +1,9 @@
 use std::path::PathBuf;
 
 use crate::cli::{Context, input, launch};
-use crate::config::{Purpose, Setup};
+use crate::config::{ContainerSetup, Purpose};
 use crate::error::Result;
-use crate::run::{Launcher, NewRun, Task, prepare_resume};
+use crate::run::{Assignment, Launcher, NewRun, prepare_resume};
 use crate::store::{self, Manifest, short_id};
 use crate::workspace;
 
@@ -44,7 +44,7 @@ pub async fn run(context: &Context, args: Args) -> Result<u8> {
         has_settings: true,
         pass_secrets: true,
     };
-    let setup = Setup::resolve(home, &args.launch.choices(), purpose)?;
+    let setup = ContainerSetup::resolve(home, &args.launch.choices(), purpose)?;
 
     // If anything below fails, the next command clears this claim away.
     let claim = home.claim_new(&id)?;
@@ -68,6 +68,6 @@ pub async fn run(context: &Context, args: Args) -> Result<u8> {
         resumed_from: Some(old.id),
         ..Manifest::default()
     };
-    let run = NewRun { task: Task::Fork(&fork), settings, manifest, notify: args.launch.notify };
+    let run = NewRun { task: Assignment::Fork(&fork), settings, manifest, notify: args.launch.notify };
     launch::see_through(context, &launcher, claim, run, args.launch.detach).await
 }

@@ -15,7 +15,7 @@ use super::host::Host;
 use super::limits::Resource;
 use crate::config::Network;
 use crate::engine::{AUTH_DIR, HOME_LABEL, INPUT_DIR, Launch, RUN_LABEL, STOP_GRACE_SEC};
-use crate::error::{Context, Error, Result};
+use crate::error::{AboutPath, Error, Result};
 use crate::store::{MANIFEST, create_private_dir};
 use crate::workspace::{self, Bind};
 

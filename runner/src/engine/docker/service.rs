@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 
 use nix::unistd::getuid;
 
-use crate::error::{Context, Error, Result};
+use crate::error::{AboutPath, Error, Result};
 use crate::store::{Home, create_private_dir};
 
 const IDLE_SEC: &str = "30";

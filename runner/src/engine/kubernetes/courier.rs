@@ -15,7 +15,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use super::failed;
 use crate::engine::{INPUT_DIR, Launch};
-use crate::error::{Context, Error, Result};
+use crate::error::{AboutPath, Error, Result};
 use crate::store::MANIFEST;
 use crate::workspace::{self, Layout};
 

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use super::courier::{AGENT, COURIER, READY, SEED};
 use crate::config::{KubernetesSettings, Network};
 use crate::engine::{AUTH_DIR, HOME_LABEL, INPUT_DIR, Launch, RUN_LABEL, STOP_GRACE_SEC, container_name};
-use crate::error::{Context, Error, Result};
+use crate::error::{AboutPath, Error, Result};
 
 const DEFAULT_USER: u32 = 1000;
 const DEFAULT_START_TIMEOUT_SEC: u32 = 600;

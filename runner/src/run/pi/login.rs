@@ -13,7 +13,7 @@ use hx_contract::settings::Settings;
 use hx_contract::vars::{self, Vars};
 use serde_json::{Map, Value, json};
 
-use crate::error::{Context, Error, Result};
+use crate::error::{AboutPath, Error, Result};
 use crate::run::Launcher;
 use crate::store;
 

@@ -20,7 +20,7 @@ pub use self::chain::Parent;
 use super::blob::Place;
 use super::dialect::{self, FORMATS, RecordReader};
 use super::{Format, Transcript};
-use crate::error::{Context, Error, Result};
+use crate::error::{AboutPath, Error, Result};
 
 /// For one line, and for a file that is one JSON document.
 const MAX_PIECE_BYTES: u64 = 1 << 30;

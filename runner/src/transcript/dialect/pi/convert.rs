@@ -144,9 +144,7 @@ fn turn_messages(
     });
     // pi judges the context's size by the last usage, which a compaction has made untrue.
     if is_compacted || !message["usage"]["cost"].is_object() {
-        let cost = json!({"input": 0, "output": 0, "cacheRead": 0, "cacheWrite": 0, "total": 0});
-        message["usage"] =
-            json!({"input": 0, "output": 0, "cacheRead": 0, "cacheWrite": 0, "totalTokens": 0, "cost": cost});
+        message["usage"] = hx_contract::pi_usage::none();
     }
     let Some(content) = message["content"].as_array_mut().filter(|content| !content.is_empty()) else {
         return Vec::new();

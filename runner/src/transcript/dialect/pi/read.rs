@@ -2,9 +2,9 @@
 
 use std::collections::HashSet;
 
-use hx_contract::envelope::Usage;
 use hx_contract::fork::ADDED_ENTRY_KEY;
 use hx_contract::json::Object;
+use hx_contract::pi_usage;
 
 use crate::transcript::blob::Place;
 use crate::transcript::dialect::{Format, RecordReader};
@@ -146,14 +146,13 @@ impl Reader {
     }
 
     fn read_response(&mut self, builder: &mut Builder, place: &Place, json: &str, message: &Object) -> usize {
-        let usage = message.object("usage").unwrap_or_default();
-        let tokens = |key| usage.get(key).unwrap_or(0);
+        let (usage, cost_usd) = pi_usage::read(message);
         let has_failed = message.is("stopReason", "error") || message.is("stopReason", "aborted");
         let response = Response {
             content: vec![place.field(message, "content")],
             native: Some(place.blob(json)),
-            usage: Usage::new(tokens("input"), tokens("output"), tokens("cacheRead"), tokens("cacheWrite")),
-            cost_usd: usage.object("cost").and_then(|cost| cost.get("total")).unwrap_or(0.0),
+            usage,
+            cost_usd,
             has_failed,
             ..Response::default()
         };

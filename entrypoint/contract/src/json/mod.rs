@@ -1,13 +1,16 @@
 //! Reads JSON as programs really write it: with repeated keys, lone surrogates, and records that are
 //! torn or share a line. Values stay unparsed until they are asked for, which keeps big lines cheap.
 
+mod skim;
+
 use std::borrow::Cow;
 use std::fmt;
 
 use serde::de::{Deserialize, Deserializer, IgnoredAny, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
-const LONG_STRING_BYTES: usize = 256;
+use self::skim::{is_escaped, outline, split_valid};
+
 const LONG_LINE_BYTES: usize = 2048;
 
 pub fn strip_bom(bytes: &[u8]) -> &[u8] {
@@ -41,64 +44,6 @@ fn mend_surrogates(bytes: &mut [u8]) {
             _ => {}
         }
     }
-}
-
-fn is_escaped(bytes: &[u8], at: usize) -> bool {
-    bytes[..at].iter().rev().take_while(|byte| **byte == b'\\').count() % 2 == 1
-}
-
-/// Where the string whose content begins at `start` has its closing quote.
-fn end_of_string(bytes: &[u8], start: usize) -> Option<usize> {
-    memchr::memchr_iter(b'"', &bytes[start..]).map(|end| start + end).find(|end| !is_escaped(bytes, *end))
-}
-
-/// True only for valid content of a string, though not for all. It has no branch, so the compiler can check many
-/// bytes at a time, where a parser stops at every escape.
-fn is_surely_valid(content: &[u8]) -> bool {
-    let is_doubtful = |(byte, next): (&u8, &u8)| {
-        let is_usual = b"\"\\nrt".iter().fold(false, |found, usual| found | (usual == next));
-        (*next < b' ') | ((*byte == b'\\') & !is_usual)
-    };
-    let pairs = content.iter().zip(content.get(1..).unwrap_or_default());
-    content.first().is_none_or(|first| *first >= b' ') && !pairs.fold(false, |found, pair| found | is_doubtful(pair))
-}
-
-/// The same JSON with its long strings emptied. It is valid exactly if the whole is.
-fn outline(json: &str) -> Option<Vec<u8>> {
-    let (bytes, mut outline, mut copied, mut at) = (json.as_bytes(), Vec::new(), 0, 0);
-    while let Some(start) = memchr::memchr(b'"', &bytes[at..]).map(|quote| at + quote + 1) {
-        let end = end_of_string(bytes, start)?;
-        if end - start >= LONG_STRING_BYTES && is_surely_valid(&bytes[start..end]) {
-            outline.extend_from_slice(&bytes[copied..start]);
-            copied = end;
-        }
-        at = end + 1;
-    }
-    outline.extend_from_slice(&bytes[copied..]);
-    Some(outline)
-}
-
-/// The items of a valid array, or the keys and values of a valid object in turn. A parser would check a
-/// long tool result again at each level above it, and that is most of the time spent on a transcript.
-fn split_valid(json: &str) -> impl Iterator<Item = &str> {
-    let bytes = json.as_bytes();
-    let mut at = 1;
-    std::iter::from_fn(move || {
-        let (start, mut depth) = (at, 0_usize);
-        loop {
-            let byte = *bytes.get(at)?;
-            at += 1;
-            match byte {
-                b'"' => at = end_of_string(bytes, at)? + 1,
-                b',' | b':' | b'}' | b']' if depth == 0 => {
-                    return Some(json[start..at - 1].trim_ascii()).filter(|piece| !piece.is_empty());
-                }
-                b'{' | b'[' => depth += 1,
-                b'}' | b']' => depth -= 1,
-                _ => {}
-            }
-        }
-    })
 }
 
 /// One level of a JSON object. A missing field and a field of another type both read as `None`.
