@@ -76,3 +76,7 @@ pub fn print_closing_line(run_id: &str, code: u8, reason: StopReason, msg: &str)
     let line = format!("hx: run {run_id} ended with exit {code} ({reason}): {msg}").replace(char::is_control, " ");
     let _ = writeln!(io::stderr(), "{line}");
 }
+
+pub fn is_for_want_of_room(error: &io::Error) -> bool {
+    matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded)
+}

@@ -3,7 +3,7 @@
 use std::fs::{self, File, OpenOptions, Permissions};
 use std::io::{self, Read, Write};
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use hx_contract::envelope::{Artifact, Envelope, Status, StopReason};
@@ -45,13 +45,16 @@ impl ResultFile {
         fs::create_dir_all(&self.dir)?;
         // If no new file fits, an earlier run's success must still not survive.
         self.write().inspect_err(|_| self.erase())?;
-        let reserve = tempfile::tempfile_in(&self.dir);
-        self.reserve = reserve.and_then(|mut file| file.write_all(&[1; RESERVE_BYTES]).map(|()| file)).ok();
+        self.reserve = take_room(&self.dir).ok();
         Ok(())
     }
 
     pub fn write(&self) -> io::Result<()> {
         super::write_json(&self.dir.join(files::RESULT), &self.envelope)
+    }
+
+    pub fn is_disk_full(&self) -> bool {
+        take_room(&self.dir).is_err_and(|error| super::is_for_want_of_room(&error))
     }
 
     fn erase(&self) {
@@ -92,4 +95,11 @@ impl ResultFile {
         });
         if written.is_ok() { stop.reason.exit_code() } else { StopReason::SystemError.exit_code() }
     }
+}
+
+/// The room is free again when the file is dropped.
+fn take_room(dir: &Path) -> io::Result<File> {
+    let mut file = tempfile::tempfile_in(dir)?;
+    file.write_all(&[1; RESERVE_BYTES])?;
+    Ok(file)
 }

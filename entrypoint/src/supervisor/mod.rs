@@ -40,7 +40,7 @@ struct Run {
     watch: ProviderWatch,
     /// When the conversation ended. The time after that is nobody's fault.
     stopped: Option<Instant>,
-    /// The gateway failed, so the ending says nothing about the agent or the provider.
+    /// The gateway or the disk failed, so the ending says nothing about the agent or the provider.
     is_lost: bool,
 }
 
@@ -176,7 +176,7 @@ impl Run {
         };
         processes::end_descendants(getppid(), Duration::ZERO).await;
 
-        let stop = self.settle_with_the_gateway(work.link.take(), stop).await;
+        let mut stop = self.settle_with_the_gateway(work.link.take(), stop).await;
         let checked = checked.filter(|_| !self.is_lost);
 
         // Nothing is left that could write to these files after us. A fork obeys the first.
@@ -186,8 +186,13 @@ impl Run {
         if let Some(Err(error)) = work.session.take().map(SessionCopy::finish) {
             self.trace.warn(format!("cannot write {}: {error}", files::SESSION));
         }
-        if let Err(error) = check::write(&work.inputs.output, checked.as_ref()) {
-            self.trace.warn(format!("cannot write {}: {error}", files::CHECK));
+        match check::write(&work.inputs.output, checked.as_ref()) {
+            Err(error) if output::is_for_want_of_room(&error) => {
+                self.is_lost = true;
+                stop = Stop::while_doing("write check.json; make room in the output folder")(error);
+            }
+            Err(error) => self.trace.warn(format!("cannot write {}: {error}", files::CHECK)),
+            Ok(()) => {}
         }
         let fields = work.machine.report.take().or_else(|| self.result.read_models_fields().ok());
         self.take_models_fields(fields.unwrap_or_default());
@@ -290,6 +295,9 @@ impl Run {
     fn close(mut self, stop: Stop) -> (u8, Stop) {
         let stop = self.broken_trace().filter(|_| stop.reason.exit_code() == 0).unwrap_or(stop);
         let stop = Stop::new(stop.reason, self.masker.text(&stop.msg));
+        // Whatever shares the disk may have filled it, and a crash of the agent's may be only its effect.
+        self.is_lost |= self.trace.failure().is_some_and(output::is_for_want_of_room);
+        self.is_lost |= stop.reason == StopReason::SystemError && self.result.is_disk_full();
         let ended_by = self.watch.ended_by(stop.reason, self.stopped.unwrap_or(self.started));
         self.result.envelope.data.ended_by = ended_by.filter(|_| !self.is_lost);
         self.trace.event(Event::Finished {

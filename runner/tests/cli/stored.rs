@@ -78,7 +78,10 @@ fn the_other_kinds_of_format_2() {
             assert_eq!(to_ten_places(&judged[key]), to_ten_places(value), "{kind}: {key}");
         }
         assert_eq!(judged["verdict"], verdict);
-        assert_contains(&sandbox.hx(&format!("report ./{kind} --format html"), 0).stdout, "do the task");
+        assert_contains(
+            &sandbox.hx(&format!("report ./{kind} --format html"), 0).stdout,
+            judged["id"].as_str().unwrap(),
+        );
     }
 
     assert_eq!(stored_files(&sandbox.work.join("fork")), "AGENTS.md\nnote.txt\n");

@@ -64,10 +64,11 @@ fn a_full_output_folder_still_gets_its_result() {
         .without_output_mount()
         .args(&["-v", &format!("{volume}:/output")]);
     let (code, stderr) = case.run_unchecked();
-    let result = podman(&format!("exec {} jq -c '[.err, .data.stopReason]' /output/result.json", holder.trim()));
+    let result =
+        podman(&format!("exec {} jq -c '[.err, .data.stopReason, .data.endedBy]' /output/result.json", holder.trim()));
     // Podman 4.3 can deadlock if removing the volume has to stop the container.
     podman(&format!("rm --force --time 0 {}", holder.trim()));
     podman(&format!("volume rm {volume}"));
-    assert_eq!((code, result.trim()), (Some(10), r#"[10,"system_error"]"#), "{stderr}");
+    assert_eq!((code, result.trim()), (Some(10), r#"[10,"system_error",null]"#), "{stderr}");
     assert_contains(&stderr, "make room");
 }
