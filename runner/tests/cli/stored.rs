@@ -69,7 +69,8 @@ fn a_run_and_a_replay_of_format_2() {
 fn the_other_kinds_of_format_2() {
     let sandbox = sandbox();
     sandbox.sh(&format!("cp -r '{}'/* .", fixture("format-2-kinds").display()));
-    for (kind, verdict) in [("blame", "unclear"), ("fix", "fixed"), ("test", "not_detected")] {
+    let kinds = [("blame", "Unclear"), ("fix", "Fixed"), ("test", "No change detected")];
+    for (kind, headline) in kinds {
         let (stored, judged) =
             (read_json(sandbox.work.join(kind).join("verdict.json")), sandbox.json(&format!("report ./{kind}"), 0));
         let without_paths =
@@ -77,11 +78,7 @@ fn the_other_kinds_of_format_2() {
         for (key, value) in without_paths {
             assert_eq!(to_ten_places(&judged[key]), to_ten_places(value), "{kind}: {key}");
         }
-        assert_eq!(judged["verdict"], verdict);
-        assert_contains(
-            &sandbox.hx(&format!("report ./{kind} --format html"), 0).stdout,
-            judged["id"].as_str().unwrap(),
-        );
+        assert_contains(&sandbox.hx(&format!("report ./{kind} --format html"), 0).stdout, &format!("<h1>{headline}<"));
     }
 
     assert_eq!(stored_files(&sandbox.work.join("fork")), "AGENTS.md\nnote.txt\n");
