@@ -2,7 +2,7 @@ use std::path::PathBuf;
 
 use hx_contract::settings::Settings;
 
-use super::{Context, input, launch};
+use super::{Globals, input, launch};
 use crate::config::{ContainerSetup, Purpose};
 use crate::error::Result;
 use crate::run::{Assignment, Launcher, NewRun};
@@ -40,8 +40,8 @@ pub struct Args {
     launch: launch::Args,
 }
 
-pub async fn run(context: &Context, args: Args) -> Result<u8> {
-    let (home, id) = (&context.home, store::new_id());
+pub async fn run(globals: &Globals, args: Args) -> Result<u8> {
+    let (home, id) = (&globals.home, store::new_id());
     let requirement = args.file.as_deref().map(input::requirement).transpose()?.or(args.prompt).unwrap_or_default();
     let task = hx_contract::task::Task::parse(&requirement)?;
     let given = args.repo.is_none().then(|| workspace::existing(&args.cwd.unwrap_or(".".into()))).transpose()?;
@@ -62,5 +62,5 @@ pub async fn run(context: &Context, args: Args) -> Result<u8> {
         ..Manifest::default()
     };
     let run = NewRun { task: Assignment::Requirement(&requirement), settings, manifest, notify: args.launch.notify };
-    launch::see_through(context, &launcher, claim, run, args.launch.detach).await
+    launch::see_through(globals, &launcher, claim, run, args.launch.detach).await
 }

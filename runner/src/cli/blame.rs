@@ -1,4 +1,4 @@
-use super::Context;
+use super::Globals;
 use super::drive::{self, MAX_SAMPLES, Prospect, SETTLED_FLAGS};
 use crate::blame::{self, Outcome, Question};
 use crate::compare::CallPattern;
@@ -54,8 +54,8 @@ pub struct Failure {
 }
 
 impl Failure {
-    pub fn open(&self, context: &Context, common: &drive::Args, max_samples: u16) -> Result<(Recording, Question)> {
-        let source = Source::find(&context.home, self.source.as_deref().unwrap_or_default())?;
+    pub fn open(&self, globals: &Globals, common: &drive::Args, max_samples: u16) -> Result<(Recording, Question)> {
+        let source = Source::find(&globals.home, self.source.as_deref().unwrap_or_default())?;
         let question = Question {
             check: self.check.clone().filter(|check| !check.trim().is_empty()),
             avoid: self.avoid.clone(),
@@ -63,21 +63,21 @@ impl Failure {
             max_samples: max_samples.into(),
             pass_secrets: common.pass_secrets,
         };
-        Ok((Recording::open(&context.home, source, None, &common.choices)?, question))
+        Ok((Recording::open(&globals.home, source, None, &common.container.choices())?, question))
     }
 }
 
-pub async fn run(context: &Context, args: Args) -> Result<u8> {
-    let (home, common) = (&context.home, &args.common);
+pub async fn run(globals: &Globals, args: Args) -> Result<u8> {
+    let (home, common) = (&globals.home, &args.common);
     let (lab, recording) = match &args.go_on {
         Some(name) => {
-            let lab = common.reopen(context, name, "blame").await?;
+            let lab = common.reopen(globals, name, "blame").await?;
             let recording = Recording::reopen(home, &lab.experiment)?;
             (lab, recording)
         }
         None => {
             let (recording, question) =
-                args.failure.open(context, common, args.max_samples.unwrap_or(DEFAULT_MAX_SAMPLES))?;
+                args.failure.open(globals, common, args.max_samples.unwrap_or(DEFAULT_MAX_SAMPLES))?;
             (blame::start(home, &recording, question, common.max_cost, common.out.as_deref()).await?, recording)
         }
     };
@@ -90,8 +90,8 @@ pub async fn run(context: &Context, args: Args) -> Result<u8> {
         blame::try_the_check(lab, &plan).await?;
         blame::search(lab, &recording, &plan).await
     };
-    let experiment = common.drive(context, lab, prospect, work).await?;
-    drive::conclude(context, &experiment, &Outcome::judge(&experiment, &plan))
+    let experiment = common.drive(globals, lab, prospect, work).await?;
+    drive::conclude(globals, &experiment, &Outcome::judge(&experiment, &plan))
 }
 
 /// No sample costs more than one from the first anchor.

@@ -2,7 +2,7 @@ use std::path::PathBuf;
 
 use serde_json::json;
 
-use super::{Context, input};
+use super::{Globals, input};
 use crate::case::{self, Case, DEFAULT_DIR, Draft, Request};
 use crate::compare::Rule;
 use crate::config::Choices;
@@ -73,18 +73,18 @@ pub struct Add {
     place: Place,
 }
 
-pub fn dispatch(context: &Context, command: Command) -> Result<u8> {
+pub fn dispatch(globals: &Globals, command: Command) -> Result<u8> {
     match command {
-        Command::Add(args) => add(context, *args),
-        Command::List(place) => list(context, &place),
-        Command::Rm { names, place } => remove(context, &names, &place),
+        Command::Add(args) => add(globals, *args),
+        Command::List(place) => list(globals, &place),
+        Command::Rm { names, place } => remove(globals, &names, &place),
     }
 }
 
-fn add(context: &Context, args: Add) -> Result<u8> {
+fn add(globals: &Globals, args: Add) -> Result<u8> {
     let Add { name, check, anchor, expect: rules, setup, leave_out, dry_run, .. } = args;
-    let source = Source::find(&context.home, &args.source)?;
-    let recording = Recording::open(&context.home, source, None, &Choices { agent: args.agent, ..Choices::default() })?;
+    let source = Source::find(&globals.home, &args.source)?;
+    let recording = Recording::open(&globals.home, source, None, &Choices { agent: args.agent, ..Choices::default() })?;
     let check = check.filter(|check| !check.trim().is_empty());
     let request = Request {
         name,
@@ -96,8 +96,8 @@ fn add(context: &Context, args: Add) -> Result<u8> {
         leave_out,
         masker: input::masker_of_this_shell(),
     };
-    let draft = Draft::new(&context.home, &recording, &request)?;
-    show_draft(&mut Out::for_people(context.json), &draft);
+    let draft = Draft::new(&globals.home, &recording, &request)?;
+    show_draft(&mut Out::for_people(globals.json), &draft);
     if !dry_run {
         draft.store()?;
     }
@@ -106,7 +106,7 @@ fn add(context: &Context, args: Add) -> Result<u8> {
         "name": request.name, "dir": draft.dir, "commit": draft.commit, "anchor": draft.anchor,
         "files": files, "changed": draft.changed, "bytes": draft.bytes(), "stored": !dry_run,
     });
-    context.report(&document, |out| match dry_run {
+    globals.report(&document, |out| match dry_run {
         true => out.line("Nothing is stored."),
         false => {
             out.say(format!("Wrote {}. Read it and commit it, like a test.", draft.dir.display()));
@@ -138,13 +138,13 @@ fn show_draft(out: &mut Out, draft: &Draft) {
     out.flush();
 }
 
-fn list(context: &Context, Place { dir }: &Place) -> Result<u8> {
+fn list(globals: &Globals, Place { dir }: &Place) -> Result<u8> {
     let names = if dir.exists() { case::names_in(dir)? } else { Vec::new() };
     let cases = Vec::from_iter(names.iter().map(|name| (name, Case::load(dir, name))));
     let describe = |(name, case): &(&String, Result<Case>)| {
         case.as_ref().map_or_else(|error| json!({"name": name, "error": error.message}), |case| json!(case))
     };
-    context.report(&Vec::from_iter(cases.iter().map(describe)), |out| {
+    globals.report(&Vec::from_iter(cases.iter().map(describe)), |out| {
         if cases.is_empty() {
             return out.say(format!("There is no case in {}. `hx case add` makes one.", dir.display()));
         }
@@ -159,7 +159,7 @@ fn list(context: &Context, Place { dir }: &Place) -> Result<u8> {
     })
 }
 
-fn remove(context: &Context, names: &[String], Place { dir }: &Place) -> Result<u8> {
+fn remove(globals: &Globals, names: &[String], Place { dir }: &Place) -> Result<u8> {
     if let Some(unknown) = names.iter().find(|name| !Case::is_in(&dir.join(name))) {
         return Err(Error::usage(format!("there is no case {unknown} in {}", dir.display()))
             .hint("`hx case list` shows the cases"));
@@ -167,5 +167,5 @@ fn remove(context: &Context, names: &[String], Place { dir }: &Place) -> Result<
     for path in names.iter().map(|name| dir.join(name)) {
         crate::store::remove_tree(&path).cannot("remove", &path)?;
     }
-    context.report(&json!({"removed": names}), |out| out.say(format!("Removed {}.", names.join(", "))))
+    globals.report(&json!({"removed": names}), |out| out.say(format!("Removed {}.", names.join(", "))))
 }

@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::{Context, input};
+use super::{Globals, input};
 use crate::display::{BOLD, Out, paint, text};
 use crate::error::Result;
 use crate::store::Expense;
@@ -82,13 +82,13 @@ impl Sum {
     }
 }
 
-pub fn run(context: &Context, args: Args) -> Result<u8> {
+pub fn run(globals: &Globals, args: Args) -> Result<u8> {
     let earliest = args.since.and_then(|age| Timestamp::now().checked_sub(age).ok());
     let is_in_period = |expense: &&Expense| {
         let is_recent = earliest.is_none_or(|earliest| expense.started_at.parse().is_ok_and(|at| earliest <= at));
         is_recent && args.month.as_ref().is_none_or(|month| expense.started_at.starts_with(month))
     };
-    let expenses = context.home.expenses()?;
+    let expenses = globals.home.expenses()?;
     let (mut total, mut sums) = (Sum::default(), BTreeMap::<&str, Sum>::new());
     for expense in expenses.iter().filter(is_in_period) {
         total.add(expense);
@@ -108,7 +108,7 @@ pub fn run(context: &Context, args: Args) -> Result<u8> {
         "totalUsd": total.cost_usd, "tokens": total.tokens, "unpricedTokens": total.unpriced_tokens,
         "rows": rows.iter().map(describe).collect::<Value>(),
     });
-    context.report(&document, |out| show(out, args.by, &rows, &total))
+    globals.report(&document, |out| show(out, args.by, &rows, &total))
 }
 
 fn show(out: &mut Out, by: Grouping, rows: &[(&str, Sum)], total: &Sum) {

@@ -2,7 +2,7 @@ use std::path::PathBuf;
 
 use hx_policy::stats::Arms;
 
-use super::Context;
+use super::Globals;
 use super::drive::MAX_SAMPLES;
 use crate::compare::{Diff, Matching, Rule, Verdict};
 use crate::display;
@@ -47,17 +47,17 @@ pub struct Args {
     max_samples: Option<u16>,
 }
 
-pub fn run(context: &Context, args: Args) -> Result<u8> {
+pub fn run(globals: &Globals, args: Args) -> Result<u8> {
     let names = match (&args.first, &args.second) {
-        (None, _) => return groups(context, &args),
+        (None, _) => return groups(globals, &args),
         (Some(control), Some(patched)) => [control.clone(), patched.clone()],
         (Some(name), None) => match pair_folder(name) {
             Some(dir) => ["control.jsonl", "patched.jsonl"].map(|file| dir.join(file).to_string_lossy().into_owned()),
-            None => return typical_pair(context, name, &args),
+            None => return typical_pair(globals, name, &args),
         },
     };
     let read = |name: &String| -> Result<Transcript> {
-        let transcript = Source::find(&context.home, name)?.read()?;
+        let transcript = Source::find(&globals.home, name)?.read()?;
         transcript.warnings.iter().for_each(|warning| tracing::warn!("{name}: {warning}"));
         Ok(transcript)
     };
@@ -73,11 +73,11 @@ pub fn run(context: &Context, args: Args) -> Result<u8> {
     }
     let [control, patched] =
         [&control, &patched].map(|it| Vec::from_iter(it.decisions(false).into_iter().filter(|it| it.turn > start)));
-    pair(context, &Diff::new(&control, &patched, args.matching), args.exit_code)
+    pair(globals, &Diff::new(&control, &patched, args.matching), args.exit_code)
 }
 
-fn typical_pair(context: &Context, name: &str, args: &Args) -> Result<u8> {
-    let replay = Experiment::find(&context.home, name)?.filter(|it| matches!(it.plan.kind, Kind::Replay(_)));
+fn typical_pair(globals: &Globals, name: &str, args: &Args) -> Result<u8> {
+    let replay = Experiment::find(&globals.home, name)?.filter(|it| matches!(it.plan.kind, Kind::Replay(_)));
     let replay = replay.ok_or_else(|| {
         Error::usage(format!("there is no replay or pair named {name}")).hint(
             "give two sources, a replay, or a folder under PATCHMEM_RUNS_DIR with control.jsonl and patched.jsonl",
@@ -87,7 +87,7 @@ fn typical_pair(context: &Context, name: &str, args: &Args) -> Result<u8> {
     let diff = outcome.typical_diff(1, args.matching).ok_or_else(|| {
         Error::failure(format!("an arm of the replay {name} has no valid sample")).hint("`hx report` says why")
     })?;
-    pair(context, &diff, args.exit_code)
+    pair(globals, &diff, args.exit_code)
 }
 
 fn pair_folder(name: &str) -> Option<PathBuf> {
@@ -98,15 +98,15 @@ fn pair_folder(name: &str) -> Option<PathBuf> {
         .find(|dir| dir.join("control.jsonl").exists() || dir.join("patched.jsonl").exists())
 }
 
-fn pair(context: &Context, diff: &Diff, with_exit_code: bool) -> Result<u8> {
-    context.report(diff, |out| display::diff::show(out, diff))?;
+fn pair(globals: &Globals, diff: &Diff, with_exit_code: bool) -> Result<u8> {
+    globals.report(diff, |out| display::diff::show(out, diff))?;
     Ok((with_exit_code && !diff.changed.is_empty()).into())
 }
 
-fn groups(context: &Context, args: &Args) -> Result<u8> {
+fn groups(globals: &Globals, args: &Args) -> Result<u8> {
     let names = Arms { control: args.control.as_slice(), patched: args.patched.as_slice() };
-    let groups = Groups::judge(&context.home, names, &args.expect, args.max_samples.map(usize::from))?;
-    context.report(&groups, |out| groups.report().show(out))?;
+    let groups = Groups::judge(&globals.home, names, &args.expect, args.max_samples.map(usize::from))?;
+    globals.report(&groups, |out| groups.report().show(out))?;
     let has_changed = groups.judgement.comparisons[0].verdict == Verdict::Changed;
     Ok(groups.exit_code().max((args.exit_code && has_changed).into()))
 }

@@ -8,7 +8,8 @@ use hx_scripted_model::{Protocol, Reply, Server};
 use serde::Serialize;
 use serde_json::json;
 
-use super::Context;
+use super::Globals;
+use super::container::ContainerFlags;
 use crate::config::{Backend, Choices, ContainerSetup, Network, Purpose};
 use crate::display::{DIM, GREEN, Out, RED, YELLOW, paint};
 use crate::engine::{self, Image};
@@ -26,7 +27,7 @@ Examples:
   hx doctor --environment cloud")]
 pub struct Args {
     #[command(flatten)]
-    choices: Choices,
+    container: ContainerFlags,
 }
 
 #[derive(Serialize)]
@@ -59,11 +60,11 @@ impl Findings {
     }
 }
 
-pub async fn run(context: &Context, args: Args) -> Result<u8> {
-    let mut findings = Findings { all: Vec::new(), out: (!context.json).then(Out::stdout) };
-    examine(&context.home, &args.choices, &mut findings).await;
+pub async fn run(globals: &Globals, args: Args) -> Result<u8> {
+    let mut findings = Findings { all: Vec::new(), out: (!globals.json).then(Out::stdout) };
+    examine(&globals.home, &args.container.choices(), &mut findings).await;
     let ok = findings.all.iter().all(|finding| finding.ok);
-    context.report(&json!({"ok": ok, "checks": findings.all}), |out| {
+    globals.report(&json!({"ok": ok, "checks": findings.all}), |out| {
         out.line(if ok { "hx is ready." } else { "Fix those, and run `hx doctor` again." });
     })?;
     Ok(if ok { 0 } else { 10 })

@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use hx_contract::envelope::StopReason;
 
-use super::Context;
-use crate::config::Choices;
+use super::Globals;
+use super::container::ContainerFlags;
 use crate::display::log::Status;
 use crate::display::{DIM, text};
 use crate::error::{Error, Result};
@@ -35,7 +35,7 @@ pub struct Args {
     #[arg(short, long, value_name = "DIR")]
     pub out: Option<PathBuf>,
     #[command(flatten)]
-    pub choices: Choices,
+    pub container: ContainerFlags,
 }
 
 fn dollars(text: &str) -> Result<f64, &'static str> {
@@ -53,8 +53,8 @@ pub struct Prospect {
 }
 
 impl Args {
-    pub async fn reopen(&self, context: &Context, name: &str, kind: &str) -> Result<Lab> {
-        let mut lab = Lab::reopen(&context.home, name, kind, &self.choices).await?;
+    pub async fn reopen(&self, globals: &Globals, name: &str, kind: &str) -> Result<Lab> {
+        let mut lab = Lab::reopen(&globals.home, name, kind, &self.container.choices()).await?;
         lab.experiment.plan.max_cost = self.max_cost.or(lab.experiment.plan.max_cost);
         Ok(lab)
     }
@@ -62,7 +62,7 @@ impl Args {
     /// Runs `work`, and returns the experiment as that left it. One that fails before it has spent anything is removed.
     pub async fn drive(
         &self,
-        context: &Context,
+        globals: &Globals,
         mut lab: Lab,
         prospect: Prospect,
         work: impl AsyncFnOnce(&mut Lab) -> Result<(), Stopped>,
@@ -83,8 +83,8 @@ impl Args {
                 ..error
             });
         }
-        if is_new && !experiment.has_containers(&context.home) {
-            experiment.discard(&context.home);
+        if is_new && !experiment.has_containers(&globals.home) {
+            experiment.discard(&globals.home);
         }
         Err(error)
     }
@@ -144,9 +144,9 @@ fn progress_line(total: usize) -> Box<dyn FnMut(SamplesSoFar)> {
 }
 
 /// Stores and prints what the experiment found.
-pub fn conclude(context: &Context, experiment: &Experiment, conclusion: &impl Conclusion) -> Result<u8> {
+pub fn conclude(globals: &Globals, experiment: &Experiment, conclusion: &impl Conclusion) -> Result<u8> {
     experiment.save_verdict(conclusion)?;
-    context.report(conclusion, |out| {
+    globals.report(conclusion, |out| {
         let (report, id) = (conclusion.report(), short_id(&experiment.plan.id));
         out.line("");
         report.show(out);

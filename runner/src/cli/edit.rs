@@ -5,7 +5,7 @@ use std::process::Command;
 use hx_contract::patch::Patch;
 use serde_json::json;
 
-use super::{Context, input};
+use super::{Globals, input};
 use crate::display::text;
 use crate::error::{AboutPath, Error, Result};
 use crate::transcript::{Source, StepKind, Transcript};
@@ -33,8 +33,8 @@ pub struct Args {
     message: Option<String>,
 }
 
-pub fn run(context: &Context, args: Args) -> Result<u8> {
-    let source = Source::find(&context.home, &args.source)?;
+pub fn run(globals: &Globals, args: Args) -> Result<u8> {
+    let source = Source::find(&globals.home, &args.source)?;
     let transcript = source.read_history()?;
     transcript.warn();
     let last = format!("turn:{}", transcript.last_turn());
@@ -58,7 +58,7 @@ pub fn run(context: &Context, args: Args) -> Result<u8> {
         tracing::info!("The patch that was there is now {}.", backup.display());
     }
     fs::write(&args.out, patch.to_string()).cannot("write", &args.out)?;
-    context.report(&json!({"path": args.out, "anchor": transcript.anchor_at(turn), "patch": patch}), |out| {
+    globals.report(&json!({"path": args.out, "anchor": transcript.anchor_at(turn), "patch": patch}), |out| {
         let files = if source.folder.is_some() { "" } else { " --cwd DIR" };
         out.say(format!("Wrote {} for turn:{turn}. Test it with:", args.out.display()));
         out.say(format!("  hx replay {} --patch {}{files}", input::quoted(&args.source), input::quoted(&args.out)));

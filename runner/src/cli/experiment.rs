@@ -6,7 +6,7 @@ use anstyle::Style;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::{Context, input};
+use super::{Globals, input};
 use crate::display::{BOLD, Out, paint, runs, text};
 use crate::error::{AboutPath, Error, Result};
 use crate::experiment::{Experiment, Purpose, Spent};
@@ -38,11 +38,11 @@ pub enum Command {
     },
 }
 
-pub fn dispatch(context: &Context, command: Command) -> Result<u8> {
+pub fn dispatch(globals: &Globals, command: Command) -> Result<u8> {
     match command {
-        Command::List { limit } => list(context, if limit == 0 { usize::MAX } else { limit }),
-        Command::Rm { ids } => rm(context, &ids),
-        Command::Prune { older_than, dry_run } => prune(context, older_than, dry_run),
+        Command::List { limit } => list(globals, if limit == 0 { usize::MAX } else { limit }),
+        Command::Rm { ids } => rm(globals, &ids),
+        Command::Prune { older_than, dry_run } => prune(globals, older_than, dry_run),
     }
 }
 
@@ -99,9 +99,9 @@ impl Row {
     }
 }
 
-fn list(context: &Context, limit: usize) -> Result<u8> {
-    let rows = Vec::from_iter(readable(&context.home).take(limit).map(|it| Row::of(&context.home, &it)));
-    context.report(&rows, |out| match rows.is_empty() {
+fn list(globals: &Globals, limit: usize) -> Result<u8> {
+    let rows = Vec::from_iter(readable(&globals.home).take(limit).map(|it| Row::of(&globals.home, &it)));
+    globals.report(&rows, |out| match rows.is_empty() {
         true => out.line("No experiments yet. `hx replay`, `hx blame`, `hx fix` and `hx test` start one."),
         false => show(out, &rows),
     })
@@ -120,8 +120,8 @@ fn show(out: &mut Out, rows: &[Row]) {
     }
 }
 
-fn rm(context: &Context, ids: &[String]) -> Result<u8> {
-    let (home, mut chosen) = (&context.home, Vec::<Experiment>::new());
+fn rm(globals: &Globals, ids: &[String]) -> Result<u8> {
+    let (home, mut chosen) = (&globals.home, Vec::<Experiment>::new());
     let in_use = Experiment::sources_in_use(home);
     for id in ids {
         let dir = home.try_find_replay(id)?.ok_or_else(|| {
@@ -138,11 +138,11 @@ fn rm(context: &Context, ids: &[String]) -> Result<u8> {
     home.complete_ledger()?;
     chosen.iter().try_for_each(|experiment| experiment.remove(home))?;
     home.empty_trash()?;
-    report_removed(context, &chosen, false)
+    report_removed(globals, &chosen, false)
 }
 
-fn prune(context: &Context, age: Duration, dry_run: bool) -> Result<u8> {
-    let home = &context.home;
+fn prune(globals: &Globals, age: Duration, dry_run: bool) -> Result<u8> {
+    let home = &globals.home;
     let in_use = Experiment::sources_in_use(home);
     let old = readable(home).filter(|experiment| store::is_older(&experiment.plan.created_at, age));
     let old = Vec::from_iter(old.filter(|experiment| experiment.check_removable(home, &in_use).is_ok()));
@@ -161,10 +161,10 @@ fn prune(context: &Context, age: Duration, dry_run: bool) -> Result<u8> {
         }
         home.empty_trash()?;
     }
-    report_removed(context, &old, dry_run)
+    report_removed(globals, &old, dry_run)
 }
 
-fn report_removed(context: &Context, removed: &[Experiment], dry_run: bool) -> Result<u8> {
+fn report_removed(globals: &Globals, removed: &[Experiment], dry_run: bool) -> Result<u8> {
     let ids = Vec::from_iter(removed.iter().map(|experiment| experiment.plan.id.as_str()));
-    context.report_removed(&ids, "experiment", dry_run)
+    globals.report_removed(&ids, "experiment", dry_run)
 }

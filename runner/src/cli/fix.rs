@@ -1,4 +1,4 @@
-use super::Context;
+use super::Globals;
 use super::blame::{self, Failure, QUESTION_FLAGS};
 use super::drive::{self, MAX_SAMPLES, Prospect, SETTLED_FLAGS};
 use crate::error::Result;
@@ -49,26 +49,26 @@ pub struct Args {
     common: drive::Args,
 }
 
-pub async fn run(context: &Context, args: Args) -> Result<u8> {
-    let (lab, recording) = open(context, &args).await?;
+pub async fn run(globals: &Globals, args: Args) -> Result<u8> {
+    let (lab, recording) = open(globals, &args).await?;
     let prospect = prospect(&lab.experiment, &recording);
     let new_proposer = args.proposer.as_deref().filter(|_| args.go_on.is_some());
     let work = async |lab: &mut Lab| {
         fix::run(lab, &recording, new_proposer).await?;
         Ok(deliver(&mut lab.experiment, args.apply)?)
     };
-    let experiment = args.common.drive(context, lab, prospect, work).await?;
-    drive::conclude(context, &experiment, &Outcome::judge(&experiment, plan_of(&experiment)))
+    let experiment = args.common.drive(globals, lab, prospect, work).await?;
+    drive::conclude(globals, &experiment, &Outcome::judge(&experiment, plan_of(&experiment)))
 }
 
-async fn open(context: &Context, args: &Args) -> Result<(Lab, Recording)> {
-    let (home, common) = (&context.home, &args.common);
+async fn open(globals: &Globals, args: &Args) -> Result<(Lab, Recording)> {
+    let (home, common) = (&globals.home, &args.common);
     if let Some(name) = &args.go_on {
-        let lab = common.reopen(context, name, "fix").await?;
+        let lab = common.reopen(globals, name, "fix").await?;
         let recording = Recording::reopen(home, &lab.experiment)?;
         return Ok((lab, recording));
     }
-    let (recording, question) = args.failure.open(context, common, blame::DEFAULT_MAX_SAMPLES)?;
+    let (recording, question) = args.failure.open(globals, common, blame::DEFAULT_MAX_SAMPLES)?;
     let request = Request {
         question,
         anchor: args.anchor.clone(),

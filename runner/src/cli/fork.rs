@@ -4,7 +4,7 @@ use hx_contract::agent::Agent;
 use hx_contract::vars;
 use serde_json::json;
 
-use super::{Context, input};
+use super::{Globals, input};
 use crate::config::{Choices, default_image};
 use crate::error::Result;
 use crate::fork::{Cut, create_empty_dir};
@@ -35,14 +35,14 @@ pub struct Args {
     agent: Option<Agent>,
 }
 
-pub fn run(context: &Context, args: Args) -> Result<u8> {
-    let source = Source::find(&context.home, &args.source)?;
+pub fn run(globals: &Globals, args: Args) -> Result<u8> {
+    let source = Source::find(&globals.home, &args.source)?;
     let patch = args.patch.as_deref().map(input::patch).transpose()?;
     let transcript = source.read_history()?;
     transcript.warn();
     let anchor = transcript.anchor_for(patch.as_ref(), args.anchor.as_deref())?;
     let choices = Choices { agent: args.agent, ..Choices::default() };
-    let mut cut = Cut::new(&context.home, &source, &transcript, anchor, args.cwd.as_deref(), &choices)?;
+    let mut cut = Cut::new(&globals.home, &source, &transcript, anchor, args.cwd.as_deref(), &choices)?;
     cut.prepare_for(patch.as_ref(), args.patch.as_deref());
     let lacks_files = cut
         .require_files(&source)
@@ -57,7 +57,7 @@ pub fn run(context: &Context, args: Args) -> Result<u8> {
     let not_restored = [restored.missing, restored.left_out].concat();
     let document = json!({"dir": dir, "anchor": cut.anchor, "tree": restored.tree, "notRestored": not_restored, "caveats": caveats,
         "agent": cut.settings.agent, "files": cut.origin(), "doubts": cut.doubts});
-    context.report(&document, |out| {
+    globals.report(&document, |out| {
         let (agent, image) = (cut.settings.agent, default_image(cut.settings.agent));
         let key = agent.provider().map_or("ANTHROPIC_API_KEY", |provider| provider.key_var);
         let model = if cut.settings.custom_endpoint { vars::MODEL_BASE_URL } else { key };

@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use hx_contract::agent::Agent;
 use serde_json::json;
 
-use super::Context;
+use super::Globals;
 use crate::config::{Backend, Choices, EnvFlag, HomeConfig, Network, chosen_agent};
 use crate::engine::{self, Build, Image};
 use crate::error::{Error, Result};
@@ -44,9 +44,9 @@ pub struct Args {
     network: Option<Network>,
 }
 
-pub async fn build(context: &Context, args: Args) -> Result<u8> {
-    let config = HomeConfig::load(&context.home)?;
-    let agent = chosen_agent(&context.home, &Choices { agent: args.agent, ..Choices::default() })?;
+pub async fn build(globals: &Globals, args: Args) -> Result<u8> {
+    let config = HomeConfig::load(&globals.home)?;
+    let agent = chosen_agent(&globals.home, &Choices { agent: args.agent, ..Choices::default() })?;
     let defaults = Build::from_config(&config, agent.unwrap_or_default())?;
     let mut build = Build {
         tag: args.tag.unwrap_or(defaults.tag),
@@ -64,11 +64,11 @@ pub async fn build(context: &Context, args: Args) -> Result<u8> {
         return Err(Error::usage("the build downloads packages, so it needs a network").hint("use bridge or host"));
     }
     let backend = args.backend.or(config.backend.filter(|backend| *backend != Backend::K8s));
-    let engine = engine::discover(&context.home, backend, &Default::default()).await?;
+    let engine = engine::discover(&globals.home, backend, &Default::default()).await?;
     tracing::info!("Building {} with {}", build.tag, engine.describe());
     engine.build(&build).await?;
     let Image::Present { id } = engine.image(&build.tag).await? else {
         return Err(Error::failure(format!("the build ended without making {}", build.tag)).hint("run it again"));
     };
-    context.report(&json!({"image": build.tag, "id": id}), |out| out.say(format!("Built {}", build.tag)))
+    globals.report(&json!({"image": build.tag, "id": id}), |out| out.say(format!("Built {}", build.tag)))
 }

@@ -6,7 +6,8 @@ use std::process::{Command, Stdio};
 use hx_contract::settings::MAX_TIMEOUT_SEC;
 use hx_contract::vars;
 
-use super::Context;
+use super::Globals;
+use super::container::ContainerFlags;
 use crate::config::{Choices, EnvFlag};
 use crate::display::live::LiveView;
 use crate::display::{self, DIM, Out, runs};
@@ -36,7 +37,7 @@ pub struct Args {
     #[arg(long, value_name = "URL", value_parser = web_url)]
     pub notify: Option<String>,
     #[command(flatten)]
-    choices: Choices,
+    container: ContainerFlags,
 }
 
 fn web_url(text: &str) -> Result<String, &'static str> {
@@ -51,14 +52,14 @@ impl Args {
             (vars::MAX_ROUNDS, self.max_rounds.map(|it| it.to_string())),
         ];
         let flags = limits.into_iter().chain([(vars::VERIFY, self.verify.clone())]);
-        let mut choices = self.choices.clone();
+        let mut choices = self.container.choices();
         choices.env.extend(flags.filter_map(|(name, value)| Some(EnvFlag::new(name, value?))));
         choices
     }
 }
 
 pub async fn see_through(
-    context: &Context,
+    globals: &Globals,
     launcher: &Launcher,
     claim: Claim,
     run: NewRun<'_>,
@@ -76,12 +77,12 @@ pub async fn see_through(
     if detach && !interrupt.is_raised() {
         let scaffold = running.job.scaffold.clone();
         drop(running);
-        spawn_watcher(context, &id)?;
+        spawn_watcher(globals, &id)?;
         tracing::info!("Follow it with `hx run logs {short} --follow`.");
-        return context.report(&scaffold, |out| out.line(&id));
+        return globals.report(&scaffold, |out| out.line(&id));
     }
 
-    let mut view = LiveView::new(&OutputDir::new(&running.job.output), Out::for_people(context.json));
+    let mut view = LiveView::new(&OutputDir::new(&running.job.output), Out::for_people(globals.json));
     let follow = async {
         view.follow().await;
         std::future::pending().await
@@ -98,16 +99,16 @@ pub async fn see_through(
     }
     runs::show_ending(&mut out, &result);
     out.flush();
-    if context.json {
+    if globals.json {
         display::print_json(&result)?;
     }
     Ok(result.err.unwrap_or(10))
 }
 
 /// The watcher only makes the result and `--notify` prompt. If it dies, the next hx command collects the run.
-fn spawn_watcher(context: &Context, id: &str) -> Result<()> {
+fn spawn_watcher(globals: &Globals, id: &str) -> Result<()> {
     let exe = std::env::current_exe().cannot("find", "hx".as_ref())?;
     let mut watcher = Command::new(&exe);
-    watcher.args(["run", "watch", id]).env("HX_HOME", context.home.path()).current_dir("/");
+    watcher.args(["run", "watch", id]).env("HX_HOME", globals.home.path()).current_dir("/");
     watcher.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().map(drop).cannot("run", &exe)
 }

@@ -4,6 +4,7 @@ mod agent;
 mod blame;
 mod case;
 mod completions;
+mod container;
 mod cost;
 mod demo;
 mod diff;
@@ -99,12 +100,12 @@ enum Command {
 }
 
 /// What every command is given.
-struct Context {
+struct Globals {
     home: Home,
     json: bool,
 }
 
-impl Context {
+impl Globals {
     /// Prints the document with `--json`, and otherwise lets `show` write for people.
     fn report(&self, document: &impl serde::Serialize, show: impl FnOnce(&mut display::Out)) -> Result<u8> {
         if self.json {
@@ -146,7 +147,7 @@ fn start(command: Command, json: bool) -> Result<u8> {
     log::install();
     // An agent waits for the hook after every tool, so this takes the shortest way and asks no engine.
     if let Command::Record(command) = command {
-        return record::run(&Context { home: Home::from_env()?, json }, command);
+        return record::run(&Globals { home: Home::from_env()?, json }, command);
     }
     #[allow(deprecated, reason = "bollard's TLS is built on ring, and one provider serves all three clients")]
     let _ = rustls::crypto::ring::default_provider().install_default();
@@ -154,36 +155,36 @@ fn start(command: Command, json: bool) -> Result<u8> {
         .and_then(|(soft, hard)| setrlimit(Resource::RLIMIT_NOFILE, soft.max(OPEN_FILES).min(hard), hard));
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let runtime = runtime.map_err(|cause| Error::failure(format!("cannot start: {cause}")))?;
-    let context = Context { home: Home::from_env()?, json };
-    let code = runtime.block_on(dispatch(command, &context));
-    runtime.block_on(crate::run::retire_gateways(&context.home));
+    let globals = Globals { home: Home::from_env()?, json };
+    let code = runtime.block_on(dispatch(command, &globals));
+    runtime.block_on(crate::run::retire_gateways(&globals.home));
     code
 }
 
-async fn dispatch(command: Command, context: &Context) -> Result<u8> {
+async fn dispatch(command: Command, globals: &Globals) -> Result<u8> {
     if !matches!(command, Command::Completions(_)) {
-        crate::run::reconcile(&context.home).await;
+        crate::run::reconcile(&globals.home).await;
     }
     match command {
-        Command::Agent(agent::Command::Run(args)) => agent::run(context, *args).await,
-        Command::Run(command) => run::dispatch(context, command).await,
-        Command::Sessions(args) => sessions::run(context, args),
-        Command::Record(command) => record::run(context, command),
-        Command::View(args) => view::run(context, args),
-        Command::Edit(args) => edit::run(context, args),
-        Command::Replay(args) => replay::run(context, *args).await,
-        Command::Blame(args) => blame::run(context, *args).await,
-        Command::Fix(args) => fix::run(context, *args).await,
-        Command::Case(command) => case::dispatch(context, command),
-        Command::Test(args) => test::run(context, *args).await,
-        Command::Fork(args) => fork::run(context, args),
-        Command::Diff(args) => diff::run(context, args),
-        Command::Report(args) => report::run(context, args),
-        Command::Image(image::Command::Build(args)) => image::build(context, args).await,
-        Command::Experiment(command) => experiment::dispatch(context, command),
-        Command::Cost(args) => cost::run(context, args),
-        Command::Doctor(args) => doctor::run(context, args).await,
-        Command::Demo(args) => demo::run(context, args).await,
+        Command::Agent(agent::Command::Run(args)) => agent::run(globals, *args).await,
+        Command::Run(command) => run::dispatch(globals, command).await,
+        Command::Sessions(args) => sessions::run(globals, args),
+        Command::Record(command) => record::run(globals, command),
+        Command::View(args) => view::run(globals, args),
+        Command::Edit(args) => edit::run(globals, args),
+        Command::Replay(args) => replay::run(globals, *args).await,
+        Command::Blame(args) => blame::run(globals, *args).await,
+        Command::Fix(args) => fix::run(globals, *args).await,
+        Command::Case(command) => case::dispatch(globals, command),
+        Command::Test(args) => test::run(globals, *args).await,
+        Command::Fork(args) => fork::run(globals, args),
+        Command::Diff(args) => diff::run(globals, args),
+        Command::Report(args) => report::run(globals, args),
+        Command::Image(image::Command::Build(args)) => image::build(globals, args).await,
+        Command::Experiment(command) => experiment::dispatch(globals, command),
+        Command::Cost(args) => cost::run(globals, args),
+        Command::Doctor(args) => doctor::run(globals, args).await,
+        Command::Demo(args) => demo::run(globals, args).await,
         Command::Completions(args) => completions::run(args),
     }
 }

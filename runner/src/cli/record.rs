@@ -5,7 +5,7 @@ use anstyle::Style;
 use hx_contract::agent::Agent;
 use serde_json::json;
 
-use super::Context;
+use super::Globals;
 use crate::display::{BOLD, GREEN, Out, RED, paint, text};
 use crate::error::{AboutPath, Error, Result};
 use crate::interactive::install::{self, HookSettings};
@@ -64,14 +64,14 @@ impl Which {
     }
 }
 
-pub fn run(context: &Context, command: Command) -> Result<u8> {
+pub fn run(globals: &Globals, command: Command) -> Result<u8> {
     match command {
-        Command::Install { which, yes, dry_run } => install(context, &which.load()?, yes, dry_run),
-        Command::Uninstall { which, .. } => uninstall(context, &which.load()?),
-        Command::Status(which) => status(context, &which.load()?),
-        Command::Prune { older_than, dry_run } => prune(context, older_than, dry_run),
+        Command::Install { which, yes, dry_run } => install(globals, &which.load()?, yes, dry_run),
+        Command::Uninstall { which, .. } => uninstall(globals, &which.load()?),
+        Command::Status(which) => status(globals, &which.load()?),
+        Command::Prune { older_than, dry_run } => prune(globals, older_than, dry_run),
         Command::Hook => {
-            crate::interactive::hook::run(&context.home);
+            crate::interactive::hook::run(&globals.home);
             Ok(0)
         }
     }
@@ -79,13 +79,13 @@ pub fn run(context: &Context, command: Command) -> Result<u8> {
 
 /// Shows what would change in each file, and returns those with their new text.
 fn show_changes<'a>(
-    context: &Context,
+    globals: &Globals,
     all: &'a [HookSettings],
     command: Option<&str>,
 ) -> Vec<(&'a HookSettings, String)> {
     let changes = all.iter().map(|settings| (settings, settings.text_with(command)));
     let changes: Vec<_> = changes.filter(|(settings, new)| settings.text != *new).collect();
-    let mut out = Out::for_people(context.json);
+    let mut out = Out::for_people(globals.json);
     for (settings, new) in &changes {
         out.line(paint(BOLD, text::visible(&settings.hooks.file.to_string_lossy())));
         // The rest of the file may hold keys, so no line around the change is shown.
@@ -98,17 +98,17 @@ fn show_changes<'a>(
     changes
 }
 
-fn install(context: &Context, all: &[HookSettings], yes: bool, dry_run: bool) -> Result<u8> {
+fn install(globals: &Globals, all: &[HookSettings], yes: bool, dry_run: bool) -> Result<u8> {
     if all.is_empty() {
         return Err(Error::usage("no agent with hooks has been used here").hint("name one with --agent"));
     }
-    let changes = show_changes(context, all, Some(&install::command(&context.home)?));
+    let changes = show_changes(globals, all, Some(&install::command(&globals.home)?));
     let goes_ahead = !dry_run && (yes || changes.is_empty() || user_agrees()?);
     for (settings, new) in changes.iter().filter(|_| goes_ahead) {
         settings.save(new)?;
     }
     let changed = Vec::from_iter(changes.iter().filter(|_| goes_ahead).map(|(it, _)| &it.hooks.file));
-    context.report(&json!({"changed": changed, "dryRun": dry_run}), |out| {
+    globals.report(&json!({"changed": changed, "dryRun": dry_run}), |out| {
         if !goes_ahead {
             return out.line("Nothing was changed.");
         }
@@ -134,18 +134,18 @@ fn user_agrees() -> Result<bool> {
     Ok(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
 }
 
-fn uninstall(context: &Context, all: &[HookSettings]) -> Result<u8> {
-    let changes = show_changes(context, all, None);
+fn uninstall(globals: &Globals, all: &[HookSettings]) -> Result<u8> {
+    let changes = show_changes(globals, all, None);
     changes.iter().try_for_each(|(settings, new)| settings.save(new))?;
     let changed = Vec::from_iter(changes.iter().map(|(settings, _)| &settings.hooks.file));
-    context.report(&json!({"changed": changed}), |out| match changed.is_empty() {
+    globals.report(&json!({"changed": changed}), |out| match changed.is_empty() {
         true => out.line("The hook was not installed."),
         false => out.line("The hook is gone. `hx record prune --older-than 0s` removes its checkpoints too."),
     })
 }
 
-fn status(context: &Context, all: &[HookSettings]) -> Result<u8> {
-    let (ours, journals) = (install::command(&context.home)?, Journal::all(&context.home));
+fn status(globals: &Globals, all: &[HookSettings]) -> Result<u8> {
+    let (ours, journals) = (install::command(&globals.home)?, Journal::all(&globals.home));
     let checkpoints: usize = journals.iter().map(Journal::checkpoints).sum();
     let bytes: u64 = journals.iter().map(Journal::bytes).sum();
     let describe = |settings: &HookSettings| {
@@ -154,7 +154,7 @@ fn status(context: &Context, all: &[HookSettings]) -> Result<u8> {
     };
     let agents = Vec::from_iter(all.iter().map(describe));
     let document = json!({"agents": agents, "sessions": journals.len(), "checkpoints": checkpoints, "bytes": bytes});
-    context.report(&document, |out| {
+    globals.report(&document, |out| {
         for settings in all {
             let state = match settings.installed_command() {
                 None => "not installed",
@@ -168,14 +168,14 @@ fn status(context: &Context, all: &[HookSettings]) -> Result<u8> {
     })
 }
 
-fn prune(context: &Context, age: Duration, dry_run: bool) -> Result<u8> {
+fn prune(globals: &Globals, age: Duration, dry_run: bool) -> Result<u8> {
     let is_old = |journal: &Journal| journal.last_used().is_some_and(|used| used.elapsed().unwrap_or_default() >= age);
-    let old: Vec<Journal> = Journal::all(&context.home).into_iter().filter(is_old).collect();
+    let old: Vec<Journal> = Journal::all(&globals.home).into_iter().filter(is_old).collect();
     for journal in old.iter().filter(|_| !dry_run) {
         remove_tree(&journal.dir).cannot("remove", &journal.dir)?;
     }
     let ids = Vec::from_iter(old.iter().map(|journal| &journal.id));
-    context.report(&json!({"removed": ids, "dryRun": dry_run}), |out| {
+    globals.report(&json!({"removed": ids, "dryRun": dry_run}), |out| {
         ids.iter().for_each(|id| out.say(id));
         let verb = if dry_run { "Would remove" } else { "Removed" };
         out.line(format!("{verb} the checkpoints of {}.", text::count(ids.len(), "session")));

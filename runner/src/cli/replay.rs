@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use hx_policy::Design;
 
 use super::drive::{self, MAX_SAMPLES, Prospect, SETTLED_FLAGS};
-use super::{Context, treatments};
+use super::{Globals, treatments};
 use crate::compare::Rule;
 use crate::error::Result;
 use crate::experiment::Experiment;
@@ -76,26 +76,26 @@ pub struct Args {
     _tries: treatments::TryFlags,
 }
 
-pub async fn run(context: &Context, args: Args) -> Result<u8> {
+pub async fn run(globals: &Globals, args: Args) -> Result<u8> {
     let Args { common, max_samples, .. } = &args;
     let lab = match &args.go_on {
         Some(name) => {
-            let mut lab = common.reopen(context, name, "replay").await?;
+            let mut lab = common.reopen(globals, name, "replay").await?;
             max_samples.iter().try_for_each(|wanted| replay::top_up(&mut lab.experiment, (*wanted).into()))?;
             lab
         }
-        None => replay::start(&context.home, request(context, &args)?).await?,
+        None => replay::start(&globals.home, request(globals, &args)?).await?,
     };
     let prospect = prospect(&lab.experiment);
-    let experiment = common.drive(context, lab, prospect, replay::run).await?;
-    drive::conclude(context, &experiment, &Outcome::judge(&experiment))
+    let experiment = common.drive(globals, lab, prospect, replay::run).await?;
+    drive::conclude(globals, &experiment, &Outcome::judge(&experiment))
 }
 
-fn request(context: &Context, args: &Args) -> Result<Request> {
+fn request(globals: &Globals, args: &Args) -> Result<Request> {
     let fixed = Design::Fixed { samples: args.samples.unwrap_or(DEFAULT_SAMPLES).into() };
     Ok(Request {
         treatments: args.treatments.read()?,
-        source: Source::find(&context.home, args.source.as_deref().unwrap_or_default())?,
+        source: Source::find(&globals.home, args.source.as_deref().unwrap_or_default())?,
         anchor: args.anchor.clone(),
         design: args.max_samples.map_or(fixed, |max| Design::sequential(max.into())),
         turns: args.turns,
@@ -107,7 +107,7 @@ fn request(context: &Context, args: &Args) -> Result<Request> {
         max_cost: args.common.max_cost,
         copy_of: args.cwd.clone(),
         out: args.common.out.clone(),
-        choices: args.common.choices.clone(),
+        choices: args.common.container.choices(),
     })
 }
 

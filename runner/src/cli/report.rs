@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use hx_contract::mask::Masker;
 use serde_json::{Value, json};
 
-use super::{Context, input};
+use super::{Globals, input};
 use crate::compare::Sample;
 use crate::display;
 use crate::error::{AboutPath, Error, Result};
@@ -33,8 +33,8 @@ pub struct Args {
     out: Option<PathBuf>,
 }
 
-pub fn run(context: &Context, args: Args) -> Result<u8> {
-    let home = &context.home;
+pub fn run(globals: &Globals, args: Args) -> Result<u8> {
+    let home = &globals.home;
     let extension = args.out.as_ref().and_then(|path| path.extension()).map(|it| it.to_string_lossy().to_lowercase());
     let format = args.format.unwrap_or(match extension.as_deref() {
         Some("html" | "htm") => Format::Html,
@@ -44,10 +44,10 @@ pub fn run(context: &Context, args: Args) -> Result<u8> {
     let masker = input::masker_of_this_shell();
     let (page, mut document) = match find_experiment(home, &args.subject)? {
         Some(experiment) => match &experiment.plan.kind {
-            Kind::Replay(_) => render(context, &replay::Outcome::judge(&experiment), format, &masker)?,
-            Kind::Blame(plan) => render(context, &blame::Outcome::judge(&experiment, plan), format, &masker)?,
-            Kind::Fix(plan) => render(context, &fix::Outcome::judge(&experiment, plan), format, &masker)?,
-            Kind::Test(_) => render(context, &suite::Outcome::judge(&experiment), format, &masker)?,
+            Kind::Replay(_) => render(globals, &replay::Outcome::judge(&experiment), format, &masker)?,
+            Kind::Blame(plan) => render(globals, &blame::Outcome::judge(&experiment, plan), format, &masker)?,
+            Kind::Fix(plan) => render(globals, &fix::Outcome::judge(&experiment, plan), format, &masker)?,
+            Kind::Test(_) => render(globals, &suite::Outcome::judge(&experiment), format, &masker)?,
         },
         None => {
             let source = Source::find(home, &args.subject)?;
@@ -66,9 +66,9 @@ pub fn run(context: &Context, args: Args) -> Result<u8> {
         Some(path) => {
             std::fs::write(path, page).cannot("write", path)?;
             document["path"] = json!(path.to_string_lossy());
-            context.report(&document, |out| out.say(format!("Wrote {}", path.display())))
+            globals.report(&document, |out| out.say(format!("Wrote {}", path.display())))
         }
-        None if context.json => {
+        None if globals.json => {
             document["report"] = page.into();
             display::print_json(&document).map(|()| 0)
         }
@@ -77,8 +77,8 @@ pub fn run(context: &Context, args: Args) -> Result<u8> {
 }
 
 /// The page, and with `--json` the document.
-fn render(context: &Context, conclusion: &impl Conclusion, format: Format, masker: &Masker) -> Result<(String, Value)> {
-    Ok((conclusion.report().render(format, masker)?, json!(context.json.then_some(conclusion))))
+fn render(globals: &Globals, conclusion: &impl Conclusion, format: Format, masker: &Masker) -> Result<(String, Value)> {
+    Ok((conclusion.report().render(format, masker)?, json!(globals.json.then_some(conclusion))))
 }
 
 /// `None` if the name means a run.

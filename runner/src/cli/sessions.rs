@@ -5,7 +5,7 @@ use anstyle::Style;
 use hx_contract::agent::Agent;
 use serde::Serialize;
 
-use super::Context;
+use super::Globals;
 use crate::display::{BOLD, DIM, Out, paint, runs, text};
 use crate::error::{AboutPath, Result};
 use crate::interactive::journal::Journal;
@@ -55,7 +55,7 @@ struct Listed {
     checkpoints: usize,
 }
 
-pub fn run(context: &Context, args: Args) -> Result<u8> {
+pub fn run(globals: &Globals, args: Args) -> Result<u8> {
     let mut files: Vec<(SystemTime, Agent, SessionFile)> = Vec::new();
     for agent in Agent::ALL {
         let dated = |file: SessionFile| Some((file.path.metadata().ok()?.modified().ok()?, agent, file));
@@ -66,7 +66,7 @@ pub fn run(context: &Context, args: Args) -> Result<u8> {
     let given = args.cwd.as_deref().map(|dir| std::path::absolute(dir).unreadable(dir)).transpose()?;
     let folders = Vec::from_iter(given.iter().flat_map(|dir| dir.canonicalize()).chain(given.clone()));
     let wanted = args.grep.as_deref().map(str::to_lowercase);
-    let limit = args.limit.unwrap_or(if context.json { 0 } else { 20 });
+    let limit = args.limit.unwrap_or(if globals.json { 0 } else { 20 });
     let (mut listed, mut has_more) = (Vec::new(), false);
     for (updated, agent, file) in files.iter().filter(|(_, agent, _)| args.agent.is_none_or(|it| it == *agent)) {
         if args.since.is_some_and(|since| updated.elapsed().unwrap_or_default() > since) {
@@ -90,13 +90,13 @@ pub fn run(context: &Context, args: Args) -> Result<u8> {
             updated_at: humantime::format_rfc3339_seconds((*updated).max(SystemTime::UNIX_EPOCH)).to_string(),
             turns: transcript.last_turn(),
             prompt: first_prompt(&transcript),
-            checkpoints: Journal::of(&context.home, &file.id).map_or(0, |journal| journal.checkpoints()),
+            checkpoints: Journal::of(&globals.home, &file.id).map_or(0, |journal| journal.checkpoints()),
             cwd: transcript.session.cwd,
             model: transcript.session.model,
         });
     }
     let ids = Vec::from_iter(files.iter().map(|(_, _, file)| file.id.as_str()));
-    context.report(&listed, |out| show(out, &listed, &ids, has_more))
+    globals.report(&listed, |out| show(out, &listed, &ids, has_more))
 }
 
 fn worked_in(transcript: &Transcript, folders: &[PathBuf]) -> bool {

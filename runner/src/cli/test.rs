@@ -4,7 +4,7 @@ use hx_policy::Design;
 use serde_json::json;
 
 use super::drive::{self, MAX_SAMPLES, Prospect, SETTLED_FLAGS};
-use super::{Context, treatments};
+use super::{Globals, treatments};
 use crate::case::DEFAULT_DIR;
 use crate::compare::Rule;
 use crate::display::text;
@@ -57,15 +57,15 @@ pub struct Args {
     _tries: treatments::TryFlags,
 }
 
-pub async fn run(context: &Context, args: Args) -> Result<u8> {
+pub async fn run(globals: &Globals, args: Args) -> Result<u8> {
     let lab = match &args.go_on {
-        Some(name) => args.common.reopen(context, name, "test").await?,
-        None if args.dry_run => return show_survey(context, &Survey::new(request(&args)?)?),
-        None => Survey::new(request(&args)?)?.start(&context.home).await?,
+        Some(name) => args.common.reopen(globals, name, "test").await?,
+        None if args.dry_run => return show_survey(globals, &Survey::new(request(&args)?)?),
+        None => Survey::new(request(&args)?)?.start(&globals.home).await?,
     };
     let prospect = prospect(&lab.experiment);
-    let experiment = args.common.drive(context, lab, prospect, suite::run).await?;
-    drive::conclude(context, &experiment, &Outcome::judge(&experiment))
+    let experiment = args.common.drive(globals, lab, prospect, suite::run).await?;
+    drive::conclude(globals, &experiment, &Outcome::judge(&experiment))
 }
 
 fn request(args: &Args) -> Result<Request> {
@@ -92,7 +92,7 @@ fn request(args: &Args) -> Result<Request> {
         pass_secrets: args.common.pass_secrets,
         max_cost: args.common.max_cost,
         out: args.common.out.clone(),
-        choices: args.common.choices.clone(),
+        choices: args.common.container.choices(),
     })
 }
 
@@ -109,7 +109,7 @@ fn prospect(experiment: &Experiment) -> Prospect {
     }
 }
 
-fn show_survey(context: &Context, survey: &Survey) -> Result<u8> {
+fn show_survey(globals: &Globals, survey: &Survey) -> Result<u8> {
     let plan_for = |subject: &Subject| match &subject.skipped {
         None => ("sampled", None),
         Some(Skipped::Unaffected) => ("unaffected", None),
@@ -120,7 +120,7 @@ fn show_survey(context: &Context, survey: &Survey) -> Result<u8> {
         cases.iter().map(|(name, (plan, detail))| json!({"name": name, "plan": plan, "detail": detail})),
     );
     let (max_samples, cost) = (survey.max_samples(), survey.cost());
-    context.report(&json!({"cases": listed, "maxSamples": max_samples, "maxSpending": cost}), |out| {
+    globals.report(&json!({"cases": listed, "maxSamples": max_samples, "maxSpending": cost}), |out| {
         for (name, (plan, detail)) in &cases {
             out.say(format!("{plan:<10}  {name}{}", detail.as_ref().map(|why| format!(": {why}")).unwrap_or_default()));
         }

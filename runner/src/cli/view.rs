@@ -1,7 +1,7 @@
 use serde::{Serialize, Serializer};
 use serde_json::json;
 
-use super::Context;
+use super::Globals;
 use crate::display;
 use crate::display::tree::Changes;
 use crate::error::{Error, Result};
@@ -41,13 +41,13 @@ fn turn_number(text: &str) -> Result<u64, &'static str> {
     text.trim().to_lowercase().trim_start_matches("turn:").parse().map_err(|_| "give a turn's number, such as 3")
 }
 
-pub fn run(context: &Context, args: Args) -> Result<u8> {
-    let source = Source::find(&context.home, &args.source)?;
+pub fn run(globals: &Globals, args: Args) -> Result<u8> {
+    let source = Source::find(&globals.home, &args.source)?;
     let transcript =
         if args.all || args.format == Output::Atif { source.read_with_subagents() } else { source.read() }?;
     transcript.warn();
     if let Some(turn) = args.turn {
-        return show_turn(context, &source, &transcript, turn, args.format);
+        return show_turn(globals, &source, &transcript, turn, args.format);
     }
     let document = || Document {
         format: transcript.format,
@@ -62,7 +62,7 @@ pub fn run(context: &Context, args: Args) -> Result<u8> {
     };
     match args.format {
         Output::Atif => display::print_json(&atif::export(&transcript, &source.name))?,
-        Output::Tree if !context.json => {
+        Output::Tree if !globals.json => {
             display::tree::show(&mut display::Out::stdout(), &source.name, &transcript, &changes(&source), args.all)
         }
         _ => display::print_json(&document())?,
@@ -82,7 +82,7 @@ fn changes(source: &Source) -> Changes {
     }
 }
 
-fn show_turn(context: &Context, source: &Source, transcript: &Transcript, turn: u64, format: Output) -> Result<u8> {
+fn show_turn(globals: &Globals, source: &Source, transcript: &Transcript, turn: u64, format: Output) -> Result<u8> {
     let steps = transcript.steps_of_turn(turn);
     let Some((step, response)) = steps.last().and_then(|step| Some((step, step.response()?))) else {
         let (first, last) = (transcript.session.first_turn.saturating_add(1), transcript.last_turn());
@@ -92,7 +92,7 @@ fn show_turn(context: &Context, source: &Source, transcript: &Transcript, turn: 
     let files = changes(source).remove(&turn).unwrap_or_default();
     match format {
         Output::Atif => return Err(Error::usage("ATIF holds a whole trajectory").hint("leave out --turn or --format")),
-        Output::Tree if !context.json => {
+        Output::Tree if !globals.json => {
             let mut out = display::Out::stdout();
             display::turn::show(&mut out, transcript, turn);
             if !files.is_empty() {

@@ -1,4 +1,4 @@
-//! The flags that choose where and how a container runs. A run records them, and its replays start from them.
+//! Where and how a container runs. A run stores this, and its replays start from it.
 
 use std::str::FromStr;
 
@@ -7,40 +7,22 @@ use serde::{Deserialize, Serialize};
 
 use super::{Backend, Network};
 
-#[derive(Debug, Clone, Default, clap::Args, Serialize, Deserialize)]
-#[command(next_help_heading = "Container")]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Choices {
-    /// A built-in environment (default, codex, readonly, ci-strict, sealed), one in HX_HOME/environments, or a file
-    #[arg(short, long, value_name = "NAME")]
     pub environment: Option<String>,
-    #[arg(long, help = format!("The agent: {} [default: HX_AGENT, or {}]", Agent::choices(), Agent::default()))]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub agent: Option<Agent>,
-    /// The model, as provider/id or a pattern
-    #[arg(long)]
     pub model: Option<String>,
-    /// The agent image [default: localhost/hx-agent, with -AGENT for another agent]
-    #[arg(long)]
     pub image: Option<String>,
-    /// The engine [default: the first that is found]
-    #[arg(long, ignore_case = true)]
     pub backend: Option<Backend>,
-    /// The container's network. With restricted, the model's key stays outside [default: bridge]
-    #[arg(long, ignore_case = true)]
     pub network: Option<Network>,
-    /// Let the agent reach this host on the restricted network, such as github.com or *.crates.io
-    #[arg(long = "allow-host", value_name = "HOST[:PORT]", value_parser = super::restricted::allowed_host)]
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub allow_hosts: Vec<String>,
-    /// Set a variable in the container. Without a value, this shell's is passed
-    #[arg(long, value_name = "NAME[=VALUE]")]
     pub env: Vec<EnvFlag>,
     /// The variable that held the model's key.
-    #[arg(skip)]
     pub credential: Option<String>,
     /// The environment's model, tools and limits were applied, and not a recording's.
-    #[arg(skip)]
     pub overrides_settings: bool,
 }
 

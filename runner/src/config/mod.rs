@@ -17,8 +17,7 @@ pub use environment::{Backend, Environment, KubernetesSettings, Limits, Network}
 #[cfg(any(test, feature = "fuzz"))]
 pub use interpolate::interpolate;
 pub use outside::{ca_file, proxies, shell};
-
-pub use restricted::take_gateways_vars;
+pub use restricted::{allowed_host, take_gateways_vars};
 pub use setup::{ContainerSetup, InputFile, Purpose};
 pub use yaml::{Document as YamlDocument, unquoted};
 

@@ -9,7 +9,7 @@ use std::process::{Command, Stdio};
 use hx_scripted_model::Protocol;
 use serde_json::json;
 
-use super::{Context, input};
+use super::{Globals, input};
 use crate::config::{Backend, HomeConfig, Network};
 use crate::display::{BOLD, CYAN, Out, paint};
 use crate::error::{AboutPath, Error, Result};
@@ -55,11 +55,11 @@ struct Stage {
     is_quiet: bool,
 }
 
-pub async fn run(context: &Context, args: Args) -> Result<u8> {
-    let dir = args.out.unwrap_or_else(|| context.home.path().join("demo").join(store::short_id(&store::new_id())));
+pub async fn run(globals: &Globals, args: Args) -> Result<u8> {
+    let dir = args.out.unwrap_or_else(|| globals.home.path().join("demo").join(store::short_id(&store::new_id())));
     let dir = create_empty_dir(&dir, "choose another --out")?;
-    let backend = args.backend.or(HomeConfig::load(&context.home)?.backend);
-    let engine = engine::discover(&context.home, backend, &Default::default()).await?;
+    let backend = args.backend.or(HomeConfig::load(&globals.home)?.backend);
+    let engine = engine::discover(&globals.home, backend, &Default::default()).await?;
     let route = ScriptedRoute::through(&*engine, args.network);
     let model = model::start(route.address)
         .map_err(|cause| Error::failure(format!("cannot start the scripted model: {cause}")))?;
@@ -70,10 +70,10 @@ pub async fn run(context: &Context, args: Args) -> Result<u8> {
     });
     write_example(&dir, &environment.to_string())?;
     let mut stage = Stage {
-        out: Out::for_people(context.json),
+        out: Out::for_people(globals.json),
         dir: dir.join("app"),
-        home: context.home.path().into(),
-        is_quiet: context.json,
+        home: globals.home.path().into(),
+        is_quiet: globals.json,
     };
 
     stage.out.paragraph("The model in this demo is scripted and varies at random, so it needs no API key. The containers, the agent and the statistics are real.");
@@ -81,9 +81,9 @@ pub async fn run(context: &Context, args: Args) -> Result<u8> {
     stage.hx(&["agent", "run", "--environment", "../scripted.json", "--prompt", TASK, "--verify", CHECK], 1)?;
     // Not `last`, which could be a real run that started meanwhile.
     let is_ours =
-        |id: &String| context.home.run(id).manifest().is_ok_and(|it| it.workspace.as_ref() == Some(&stage.dir));
+        |id: &String| globals.home.run(id).manifest().is_ok_and(|it| it.workspace.as_ref() == Some(&stage.dir));
     let run =
-        context.home.ids("runs").into_iter().find(is_ours).ok_or_else(|| Error::failure("the demo's run is gone"))?;
+        globals.home.ids("runs").into_iter().find(is_ours).ok_or_else(|| Error::failure("the demo's run is gone"))?;
     let run = store::short_id(&run);
     stage.tell("2. Fork it at several turns, files included, to find the one that doomed it.");
     stage.hx(&["blame", run], 0)?;
@@ -107,7 +107,7 @@ pub async fn run(context: &Context, args: Args) -> Result<u8> {
         stage.out.line(format!("  {line}"));
     }
     stage.out.flush();
-    context.report(&json!({"dir": dir, "report": report}), |_| {})
+    globals.report(&json!({"dir": dir, "report": report}), |_| {})
 }
 
 fn write_example(dir: &Path, environment: &str) -> Result<()> {

@@ -5,7 +5,7 @@ use anstyle::Style;
 use hx_contract::files;
 use serde_json::json;
 
-use crate::cli::Context;
+use crate::cli::Globals;
 use crate::display::{self, BOLD, CYAN, GREEN, RED, paint, text};
 use crate::engine;
 use crate::error::{AboutPath, Error, Result};
@@ -14,19 +14,19 @@ use crate::store::{StoredRun, short_id};
 
 const MAX_SHOWN_BYTES: u64 = 256 << 20;
 
-pub async fn run(context: &Context, run: &StoredRun) -> Result<u8> {
-    let is_running = RunState::of(&context.home, run)?.is_running;
+pub async fn run(globals: &Globals, run: &StoredRun) -> Result<u8> {
+    let is_running = RunState::of(&globals.home, run)?.is_running;
     let mut patch = match !is_running && run.output.has(files::CHANGES) {
         true => run.output.open(files::CHANGES)?,
-        false => up_to_the_last_checkpoint(context, run, is_running).await?,
+        false => up_to_the_last_checkpoint(globals, run, is_running).await?,
     };
-    if !context.json && !std::io::stdout().is_terminal() {
+    if !globals.json && !std::io::stdout().is_terminal() {
         return display::print_bytes(|out| std::io::copy(&mut patch, out).map(drop)).map(|()| 0);
     }
     let mut bytes = Vec::new();
     patch.take(MAX_SHOWN_BYTES).read_to_end(&mut bytes).cannot("read", &run.output.path().join(files::CHANGES))?;
     let patch = String::from_utf8_lossy(&bytes);
-    context.report(&json!({"runId": run.id, "patch": patch, "running": is_running}), |out| {
+    globals.report(&json!({"runId": run.id, "patch": patch, "running": is_running}), |out| {
         for line in patch.lines() {
             let styles = [("diff ", BOLD), ("@@", CYAN), ("+", GREEN), ("-", RED)];
             let style =
@@ -37,10 +37,10 @@ pub async fn run(context: &Context, run: &StoredRun) -> Result<u8> {
 }
 
 /// For a run that has not written its patch yet, or was killed before it could.
-async fn up_to_the_last_checkpoint(context: &Context, run: &StoredRun, is_running: bool) -> Result<File> {
+async fn up_to_the_last_checkpoint(globals: &Globals, run: &StoredRun, is_running: bool) -> Result<File> {
     let id = short_id(&run.id);
-    if let Some(job) = context.home.job(&run.id)?.filter(|_| is_running) {
-        engine::connect(&context.home, &job.engine).await?.fetch_checkpoints(&run.id, run.output.path()).await?;
+    if let Some(job) = globals.home.job(&run.id)?.filter(|_| is_running) {
+        engine::connect(&globals.home, &job.engine).await?.fetch_checkpoints(&run.id, run.output.path()).await?;
     }
     let Some(archive) = run.output.archive(None)? else {
         return Err(match is_running {

@@ -3,7 +3,7 @@
 use hx_contract::envelope::StopReason;
 use serde_json::{Value, json};
 
-use crate::cli::Context;
+use crate::cli::Globals;
 use crate::display::live::LiveView;
 use crate::display::{self, Out, runs};
 use crate::error::Result;
@@ -16,13 +16,13 @@ fn trace_lines(run: &StoredRun) -> Vec<Value> {
     lines
 }
 
-pub fn get(context: &Context, run: &StoredRun, with_trace: bool) -> Result<u8> {
-    let (result, manifest) = (RunState::of(&context.home, run)?.result, run.manifest().ok());
+pub fn get(globals: &Globals, run: &StoredRun, with_trace: bool) -> Result<u8> {
+    let (result, manifest) = (RunState::of(&globals.home, run)?.result, run.manifest().ok());
     let mut document = json!(result);
-    if with_trace && context.json {
+    if with_trace && globals.json {
         document["trace"] = trace_lines(run).into();
     }
-    context.report(&document, |out| {
+    globals.report(&document, |out| {
         let mut facts = runs::facts(&result, manifest.as_ref());
         facts.extend(manifest.and_then(|it| it.workspace).map(|dir| ("Workspace", dir.display().to_string())));
         facts.push(("Folder", run.output.path().display().to_string()));
@@ -34,38 +34,38 @@ pub fn get(context: &Context, run: &StoredRun, with_trace: bool) -> Result<u8> {
     })
 }
 
-pub fn status(context: &Context, run: &StoredRun) -> Result<u8> {
-    let state = RunState::of(&context.home, run)?;
+pub fn status(globals: &Globals, run: &StoredRun) -> Result<u8> {
+    let state = RunState::of(&globals.home, run)?;
     let (result, data) = (&state.result, &state.result.data);
     let document = json!({
         "runId": run.id, "state": state.word(), "err": result.err, "msg": result.msg,
         "stopReason": data.stop_reason, "status": data.status, "rounds": data.rounds,
     });
-    context.report(&document, |out| out.line(state.word()))
+    globals.report(&document, |out| out.line(state.word()))
 }
 
-pub async fn logs(context: &Context, run: &StoredRun, follow: bool) -> Result<u8> {
+pub async fn logs(globals: &Globals, run: &StoredRun, follow: bool) -> Result<u8> {
     let never = Interrupt::never();
-    let ending = async { if follow { run::wait_for(&context.home, &run.id, &never).await } else { Ok(()) } };
-    if context.json {
+    let ending = async { if follow { run::wait_for(&globals.home, &run.id, &never).await } else { Ok(()) } };
+    if globals.json {
         ending.await?;
         return display::print_json(&trace_lines(run)).map(|()| 0);
     }
     let mut view = LiveView::new(&run.output, Out::stdout());
     tokio::select! { ended = ending => ended?, () = view.follow() => return Ok(0) }
-    runs::show_ending(&mut view.end(), &RunState::of(&context.home, run)?.result);
+    runs::show_ending(&mut view.end(), &RunState::of(&globals.home, run)?.result);
     Ok(0)
 }
 
-pub async fn cancel(context: &Context, run: &StoredRun) -> Result<u8> {
-    if !context.home.is_active(&run.id) {
+pub async fn cancel(globals: &Globals, run: &StoredRun) -> Result<u8> {
+    if !globals.home.is_active(&run.id) {
         tracing::info!("Run {} had already ended.", short_id(&run.id));
     }
-    let mut result = RunState::of(&context.home, run)?.result;
-    run::cancel(&context.home, &run.id).await?;
+    let mut result = RunState::of(&globals.home, run)?.result;
+    run::cancel(&globals.home, &run.id).await?;
     match run.output.path().exists() {
-        true => result = RunState::of(&context.home, run)?.result,
+        true => result = RunState::of(&globals.home, run)?.result,
         false => result.close(StopReason::Cancelled, "cancelled before the container started", store::now(), 0.0),
     }
-    context.report(&result, |out| runs::show_ending(out, &result))
+    globals.report(&result, |out| runs::show_ending(out, &result))
 }

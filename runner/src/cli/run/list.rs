@@ -1,6 +1,6 @@
 use serde_json::json;
 
-use crate::cli::Context;
+use crate::cli::Globals;
 use crate::display::runs;
 use crate::error::Result;
 use crate::run::RunState;
@@ -23,8 +23,8 @@ pub fn readable(home: &Home) -> impl Iterator<Item = (Manifest, RunState)> {
     })
 }
 
-pub fn run(context: &Context, limit: usize) -> Result<u8> {
-    let found: Vec<_> = readable(&context.home).take(if limit == 0 { usize::MAX } else { limit }).collect();
+pub fn run(globals: &Globals, limit: usize) -> Result<u8> {
+    let found: Vec<_> = readable(&globals.home).take(if limit == 0 { usize::MAX } else { limit }).collect();
     let describe = |(manifest, state): &(Manifest, RunState)| {
         let data = &state.result.data;
         json!({
@@ -33,8 +33,8 @@ pub fn run(context: &Context, limit: usize) -> Result<u8> {
             "durationSec": data.duration_sec, "rounds": data.rounds, "model": data.model, "requirement": manifest.requirement,
         })
     };
-    let document: Vec<_> = found.iter().filter(|_| context.json).map(describe).collect();
-    context.report(&document, |out| match found.is_empty() {
+    let document: Vec<_> = found.iter().filter(|_| globals.json).map(describe).collect();
+    globals.report(&document, |out| match found.is_empty() {
         true => out.line("No runs yet. Start one with `hx agent run --prompt TEXT`."),
         false => runs::show_list(out, &found),
     })

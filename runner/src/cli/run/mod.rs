@@ -6,7 +6,7 @@ mod list;
 mod remove;
 mod resume;
 
-use super::Context;
+use super::Globals;
 use crate::error::Result;
 use crate::run::{self, Interrupt};
 
@@ -67,22 +67,22 @@ pub enum Command {
     Watch(Id),
 }
 
-pub async fn dispatch(context: &Context, command: Command) -> Result<u8> {
-    let find = |run: Id| context.home.find_run(&run.id);
+pub async fn dispatch(globals: &Globals, command: Command) -> Result<u8> {
+    let find = |run: Id| globals.home.find_run(&run.id);
     match command {
-        Command::List { limit } => list::run(context, limit),
-        Command::Get { run, trace } => inspect::get(context, &find(run)?, trace),
-        Command::Status(run) => inspect::status(context, &find(run)?),
-        Command::Logs { run, follow } => inspect::logs(context, &find(run)?, follow).await,
-        Command::Cancel(run) => inspect::cancel(context, &find(run)?).await,
-        Command::Diff(run) => diff::run(context, &find(run)?).await,
-        Command::Resume(args) => resume::run(context, *args).await,
-        Command::Rm { ids } => remove::rm(context, &ids),
-        Command::Prune { older_than, dry_run } => remove::prune(context, older_than, dry_run).await,
+        Command::List { limit } => list::run(globals, limit),
+        Command::Get { run, trace } => inspect::get(globals, &find(run)?, trace),
+        Command::Status(run) => inspect::status(globals, &find(run)?),
+        Command::Logs { run, follow } => inspect::logs(globals, &find(run)?, follow).await,
+        Command::Cancel(run) => inspect::cancel(globals, &find(run)?).await,
+        Command::Diff(run) => diff::run(globals, &find(run)?).await,
+        Command::Resume(args) => resume::run(globals, *args).await,
+        Command::Rm { ids } => remove::rm(globals, &ids),
+        Command::Prune { older_than, dry_run } => remove::prune(globals, older_than, dry_run).await,
         Command::Watch(run) => {
             // Closing the terminal must not end it.
             let _ = nix::unistd::setsid();
-            run::wait_for(&context.home, &run.id, &Interrupt::never()).await.map(|()| 0)
+            run::wait_for(&globals.home, &run.id, &Interrupt::never()).await.map(|()| 0)
         }
     }
 }

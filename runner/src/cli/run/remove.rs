@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use crate::cli::Context;
+use crate::cli::Globals;
 use crate::config::{Backend, HomeConfig};
 use crate::display::text;
 use crate::error::{Error, Result};
@@ -8,8 +8,8 @@ use crate::experiment::{Experiment, refuse_if_in_use};
 use crate::store::{Home, Manifest, is_older, short_id};
 use crate::{engine, run};
 
-pub fn rm(context: &Context, ids: &[String]) -> Result<u8> {
-    let home = &context.home;
+pub fn rm(globals: &Globals, ids: &[String]) -> Result<u8> {
+    let home = &globals.home;
     let in_use = Experiment::sources_in_use(home);
     let check = |id: &String| {
         let run = home.find_run(id)?;
@@ -24,11 +24,11 @@ pub fn rm(context: &Context, ids: &[String]) -> Result<u8> {
             .map_err(|error| error.hint("hx deletes no folder that it cannot read; remove it yourself"))?;
         Ok(Manifest { run_id: run.id, ..manifest })
     };
-    remove(context, &ids.iter().map(check).collect::<Result<Vec<_>>>()?, false)
+    remove(globals, &ids.iter().map(check).collect::<Result<Vec<_>>>()?, false)
 }
 
-pub async fn prune(context: &Context, age: Duration, dry_run: bool) -> Result<u8> {
-    let home = &context.home;
+pub async fn prune(globals: &Globals, age: Duration, dry_run: bool) -> Result<u8> {
+    let home = &globals.home;
     let in_use = Experiment::sources_in_use(home);
     let is_free = |it: &Manifest| refuse_if_in_use(home.run(&it.run_id).output.path(), &in_use).is_ok();
     let finished = super::list::readable(home).map(|(manifest, _)| manifest).filter(|it| !home.is_active(&it.run_id));
@@ -36,7 +36,7 @@ pub async fn prune(context: &Context, age: Duration, dry_run: bool) -> Result<u8
     if !dry_run && let Err(error) = sweep(home).await {
         tracing::debug!("{error}");
     }
-    remove(context, &old, dry_run)
+    remove(globals, &old, dry_run)
 }
 
 /// A cluster cleans up by itself.
@@ -48,12 +48,12 @@ async fn sweep(home: &Home) -> Result<()> {
     Ok(())
 }
 
-fn remove(context: &Context, runs: &[Manifest], dry_run: bool) -> Result<u8> {
+fn remove(globals: &Globals, runs: &[Manifest], dry_run: bool) -> Result<u8> {
     if !dry_run {
-        delete(&context.home, runs)?;
+        delete(&globals.home, runs)?;
     }
     let ids: Vec<&str> = runs.iter().map(|manifest| manifest.run_id.as_str()).collect();
-    context.report_removed(&ids, "run", dry_run)
+    globals.report_removed(&ids, "run", dry_run)
 }
 
 fn delete(home: &Home, runs: &[Manifest]) -> Result<()> {

@@ -1,6 +1,6 @@
 use std::path::PathBuf;
 
-use crate::cli::{Context, input, launch};
+use crate::cli::{Globals, input, launch};
 use crate::config::{ContainerSetup, Purpose};
 use crate::error::Result;
 use crate::run::{Assignment, Launcher, NewRun, prepare_resume};
@@ -31,8 +31,8 @@ pub struct Args {
     launch: launch::Args,
 }
 
-pub async fn run(context: &Context, args: Args) -> Result<u8> {
-    let (home, id) = (&context.home, store::new_id());
+pub async fn run(globals: &Globals, args: Args) -> Result<u8> {
+    let (home, id) = (&globals.home, store::new_id());
     let old = home.find_run(&args.run.id)?;
     let recorded = old.manifest()?;
     let answer =
@@ -69,5 +69,5 @@ pub async fn run(context: &Context, args: Args) -> Result<u8> {
         ..Manifest::default()
     };
     let run = NewRun { task: Assignment::Fork(&fork), settings, manifest, notify: args.launch.notify };
-    launch::see_through(context, &launcher, claim, run, args.launch.detach).await
+    launch::see_through(globals, &launcher, claim, run, args.launch.detach).await
 }
