@@ -31,7 +31,7 @@ ifeq ($(MAKELEVEL),0)
 endif
 
 demo:
-	@echo "==> This builds hx and its image, and installs Podman if it is missing. The first time takes five to ten minutes."
+	@echo "==> This builds hx and its image, and installs Podman if it is missing. The first time takes about ten minutes."
 	@$(PODMAN) true
 	@$(MAKE) --no-print-directory --jobs 2 image build
 	@$(PODMAN) $(TARGET)/debug/hx demo --backend podman
