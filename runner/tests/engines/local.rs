@@ -4,6 +4,7 @@ mod restricted;
 
 use std::fs;
 
+use hx_scripted_model::Reply;
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
@@ -19,6 +20,21 @@ fn the_agent_commits_in_a_linked_worktree() {
     sandbox.hx("replay last --anchor turn:1 --samples 1 --setup 'git log | grep second'", 0);
     assert_eq!(sandbox.sh("git log --format=%s topic; git -C '../linked: é' status --short"), "second\nfirst\n");
     assert_eq!(sandbox.sh(&format!("find . ! -uid {}", nix::unistd::getuid())), "");
+}
+
+#[test]
+fn twenty_runs_at_once_each_get_their_own_result() {
+    let sandbox = Sandbox::new(serve(|request| Reply::default().finish("done", request.last_text().trim())));
+    let started = Vec::from_iter(
+        (0..20).map(|number| sandbox.start(&format!("agent run --prompt '/loop task {number}' --json"))),
+    );
+    for (number, hx) in started.into_iter().enumerate() {
+        let result = hx.ends_with(0).json();
+        assert_eq!(result["data"]["summary"], format!("task {number}"));
+        assert_eq!(read_json(sandbox.run_dir(&result).join("result.json")), result);
+    }
+    assert_eq!(sandbox.json("run list --limit 0", 0).as_array().unwrap().len(), 20);
+    sandbox.assert_clean();
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! Runs that share a home, outlive their engine's service, or go on later.
+//! Runs that outlive their engine's service, or go on later.
 
 use hx_scripted_model::Reply;
 use nix::sys::signal::Signal;
@@ -10,21 +10,6 @@ use crate::support::*;
 
 fn kill_service(sandbox: &Sandbox) {
     signal(read(sandbox.home.join("podman.pid")).trim().parse().unwrap(), Signal::SIGKILL);
-}
-
-#[test]
-fn twenty_runs_at_once_each_get_their_own_result() {
-    let sandbox = Sandbox::new(serve(|request| Reply::default().finish("done", request.last_text().trim())));
-    let started = Vec::from_iter(
-        (0..20).map(|number| sandbox.start(&format!("agent run --prompt '/loop task {number}' --json"))),
-    );
-    for (number, hx) in started.into_iter().enumerate() {
-        let result = hx.ends_with(0).json();
-        assert_eq!(result["data"]["summary"], format!("task {number}"));
-        assert_eq!(read_json(sandbox.run_dir(&result).join("result.json")), result);
-    }
-    assert_eq!(sandbox.json("run list --limit 0", 0).as_array().unwrap().len(), 20);
-    sandbox.assert_clean();
 }
 
 #[test]

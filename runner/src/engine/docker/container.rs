@@ -74,7 +74,7 @@ pub fn common_config(host: &Host) -> HostConfig {
     HostConfig {
         // The other way to pass SELinux is to relabel the user's checkout, which would outlast the run.
         security_opt: Some(vec!["no-new-privileges".into(), "label=disable".into()]),
-        userns_mode: (host.is_podman && host.is_rootless).then(|| "keep-id".into()),
+        userns_mode: host.needs_keep_id().then(|| "keep-id".into()),
         ..HostConfig::default()
     }
 }

@@ -44,6 +44,11 @@ impl Host {
         }
     }
 
+    /// Without it, the user's uid in a container is another one outside.
+    pub fn needs_keep_id(&self) -> bool {
+        self.is_podman && self.is_rootless
+    }
+
     /// The name by which a container reaches the user's machine.
     pub fn name_inside(&self) -> &'static str {
         if self.is_podman { "host.containers.internal" } else { "host.docker.internal" }

@@ -6,6 +6,7 @@ mod gateway;
 mod host;
 mod images;
 mod limits;
+mod queue;
 mod service;
 
 pub use discover::discover;
@@ -44,6 +45,7 @@ pub struct DockerApi {
     client: Docker,
     address: Address,
     service: Option<Service>,
+    home: Home,
     label: String,
     version: String,
     host: Host,
@@ -101,6 +103,7 @@ impl DockerApi {
             client,
             address: address.clone(),
             service,
+            home: home.clone(),
             label: home.label()?,
             version,
             host,
@@ -118,9 +121,14 @@ impl DockerApi {
         }
     }
 
-    async fn create_and_start(&self, name: &str, body: &ContainerCreateBody) -> Result<(), ApiError> {
+    async fn create(&self, name: &str, body: &ContainerCreateBody) -> Result<(), ApiError> {
+        let _turn = if self.host.needs_keep_id() { queue::wait_for_turn(self.home.path()).await } else { None };
         let options = CreateContainerOptions { name: Some(name.to_owned()), ..CreateContainerOptions::default() };
-        self.call(async |client| client.create_container(Some(options.clone()), body.clone()).await).await?;
+        self.call(async |client| client.create_container(Some(options.clone()), body.clone()).await).await.map(drop)
+    }
+
+    async fn create_and_start(&self, name: &str, body: &ContainerCreateBody) -> Result<(), ApiError> {
+        self.create(name, body).await?;
         self.call(async |client| client.start_container(name, None).await).await
     }
 
