@@ -37,10 +37,11 @@ impl Laptop {
         sandbox.use_agent(agent);
         let [user, app] = ["user", "app"].map(|name| sandbox.path(name));
         [&user, &app].into_iter().for_each(|dir| fs::create_dir(dir).unwrap());
+        // The reflog counts in seconds, and a scripted session can fit in one. So the user's commits keep their distance.
         sh(
             &app,
             "git init -qb main; git config user.name test; git config user.email test@localhost
-            echo one > a; echo old > old; git add -A; git commit -qm first",
+            echo one > a; echo old > old; git add -A; git commit -qm first; sleep 1",
         );
         // Podman's own files stay in the real home, so the agents' folders are named one by one.
         let sandbox = sandbox.var("CLAUDE_CONFIG_DIR", user.join(".claude").display());
@@ -71,7 +72,7 @@ impl Laptop {
         command.args(["--entrypoint", program, &image_of(self.agent)]).args(args);
         succeed(command.stdin(Stdio::null()));
         self.sandbox.model.take_requests();
-        sh(&self.app, "echo later > a; git commit -qam later");
+        sh(&self.app, "sleep 1; echo later > a; git commit -qam later");
         self.sandbox.json("sessions", 0)[0]["id"].as_str().unwrap().to_owned()
     }
 
