@@ -1,5 +1,7 @@
 //! Any uid works, on anybody's repository.
 
+use serde_json::Value;
+
 use crate::case::*;
 
 const REPOSITORY: &str = "git init -q; echo a > a; git add a; git commit -qm first; chmod -R a+rwX .";
@@ -18,6 +20,10 @@ cases! {
         .prepare(r#"cd ../extra; echo '{"anthropic": {"type": "api_key", "key": "made-up-stored-key"}}' > auth.json; chmod 666 auth.json; chmod 755 ."#)
         .env("HX_MODEL", "anthropic/sonnet").args(&["--user", "4242"]) => 0, "done",
         |ran| assert_eq!(ran.requests[0].api_key.as_deref(), Some("made-up-stored-key"));
+    any_uid_starts_pi_from_the_images_bytecode: finishing().args(&["--user", "4242"]).env("NODE_DEBUG_NATIVE", "COMPILE_CACHE") => 0, "done", |ran| {
+        ran.traces("agent_output", "was accepted");
+        assert!(!Value::from(ran.events("agent_output")).to_string().contains("was not initialized"));
+    };
     the_callers_author_wins: running(COMMIT).prepare(&format!("{REPOSITORY}; git config user.name caller")) => 0, "done",
         |ran| assert_eq!(ran.shown(), "caller");
 }
