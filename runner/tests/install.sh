@@ -7,7 +7,8 @@ set -euo pipefail
 
 archive=$(realpath "$1")
 work=$(mktemp -d)
-trap 'podman untag localhost/hx-team localhost/hx-team 2>/dev/null || true; rm -rf "$work"' EXIT
+trap '[ -z "${installing:-}" ] || kill "$installing" 2>/dev/null || true
+  podman untag localhost/hx-team localhost/hx-team 2>/dev/null || true; rm -rf "$work"' EXIT
 cd "$work"
 export HX_HOME=$work/home
 mkdir -p home skill/team-rules
@@ -26,25 +27,19 @@ expect() {
   die "'${*:2}' did not print '$1'"
 }
 
-say "hx from cargo install builds the default image by itself"
 # A repository of its own holds the checkout as it is now, committed or not.
 source=$cache/source
 rm -rf "$source"
 git init --quiet "$source"
 git -C "$source" --work-tree "$root" add --all
 git -C "$source" -c user.name=hx -c user.email=hx@localhost -c commit.gpgSign=false commit --quiet --message 'The checkout'
-expect "Installed package" cargo install --locked --debug --target-dir "${CARGO_TARGET_DIR:-$root/target}" \
-  --root cargo --git "file://$source" hx
+# It compiles on one core, so the archive is tried meanwhile.
+cargo install --quiet --locked --debug --target-dir "${CARGO_TARGET_DIR:-$root/target}" --root cargo --git "file://$source" hx &
+installing=$!
 # A certificate from the shell would enter the build, which could then use no layer of `make images`.
 unset NODE_EXTRA_CA_CERTS SSL_CERT_FILE REQUESTS_CA_BUNDLE CURL_CA_BUNDLE
-podman untag localhost/hx-agent localhost/hx-agent
-mkdir first
-no_model=(--env HX_DRY_RUN=1 --model none --env HX_MODEL_BASE_URL=http://127.0.0.1:9/v1 --network none)
-expect "Building localhost/hx-agent" cargo/bin/hx agent run --backend podman --cwd first --prompt task "${no_model[@]}"
-expect '"stopReason": *"dry_run"' cargo/bin/hx run get last --json
 
 say "hx from the archive builds an image with a team's skill, and compiles nothing"
-rm log
 tar -xzf "$archive" --strip-components 1
 # The Debian image has no compiler.
 debian=$(sed -n 's/^ARG BASE_IMAGE=//p' "$root/Containerfile")
@@ -55,5 +50,14 @@ expect "<h1>Fixed</h1>" cat second/report.html
 expect '"team-rules"' ./hx run get last --json
 
 say "The example cases fit the demo's repository"
-cd second/app
-expect "At most 80 samples" ../../hx test ../../examples/hx-cases --try-change HEAD --dry-run
+(cd second/app && expect "At most 80 samples" ../../hx test ../../examples/hx-cases --try-change HEAD --dry-run)
+
+say "hx from cargo install builds the default image by itself"
+wait "$installing"
+installing=
+rm log
+podman untag localhost/hx-agent localhost/hx-agent
+mkdir first
+no_model=(--env HX_DRY_RUN=1 --model none --env HX_MODEL_BASE_URL=http://127.0.0.1:9/v1 --network none)
+expect "Building localhost/hx-agent" cargo/bin/hx agent run --backend podman --cwd first --prompt task "${no_model[@]}"
+expect '"stopReason": *"dry_run"' cargo/bin/hx run get last --json
