@@ -95,7 +95,7 @@ impl Failure {
             _ if self.says(&["must alternate", "role 'user' after role 'tool'"]) => Cause::RolesMustAlternate,
             _ if has_any(stop_reason, &["malformed"]) => Cause::BrokenAnswer,
             None | Some(200) if stop_reason.is_empty() && self.says(&["json", "parse"]) => Cause::BrokenAnswer,
-            Some(408 | 500 | 502..) => Cause::ServerFault,
+            Some(408 | 500..) => Cause::ServerFault,
             _ => Cause::Other,
         }
     }

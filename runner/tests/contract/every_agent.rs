@@ -99,6 +99,9 @@ cases_for! { [pi: Pi, claude: Claude, codex: Codex] as AGENT;
         assert_eq!(ran.requests[2].raw, ran.requests[3].raw);
         assert_eq!((ran.events("provider_retry").len(), ran.events("throttled").len()), (2, 1));
     };
+    a_passing_fault_is_known_by_its_status_whatever_its_words:
+        in_order([529, 408, 501].into_iter().flat_map(|status| [Reply::error(status, "trouble"), bash("true")]).chain([done()]).collect::<Vec<_>>())
+        => 0, "done", |ran| assert_eq!(ran.events("provider_retry").len(), 3);
     retries_run_out: replying([Reply::error(503, "down")]).env("HX_MAX_RETRIES", "1") => 11, "provider_error", |ran| assert_eq!(ran.requests.len(), 2);
     a_401_is_no_failed_task: replying([bash("true"), Reply::error(401, "bad key")]) => 11, "provider_error", |ran| {
         ran.says("401");

@@ -102,6 +102,8 @@ impl ModelCalls {
                 self.alternates_roles = true;
                 "Please retry your request with alternating roles".into()
             }
+            // pi knows neither every status nor every word for it.
+            Cause::Other if failure.is_throttling() && failure.may_pass() => format!("Overloaded: {message}"),
             Cause::RolesMustAlternate | Cause::Other => message.clone(),
         };
         self.note(failure, trace);
