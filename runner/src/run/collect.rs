@@ -2,14 +2,16 @@
 //! this for any job that no other holds.
 
 use std::collections::HashSet;
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use hx_contract::envelope::{EndedBy, Envelope, Status, StopReason};
 use hx_contract::trace::Event;
 use hx_contract::{Versioned, files};
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep, sleep_until};
 
 use super::Interrupt;
+use super::start::TIME_TO_COMPLETE;
 use crate::engine::{self, Engine, Exit};
 use crate::error::Result;
 use crate::store::{self, Address, Claim, ContainerRecord, Expense, Home, Job, OutputDir, Stage, short_id};
@@ -55,6 +57,7 @@ impl Running<'_> {
     async fn collect(mut self, exit: &Exit) -> Result<Envelope> {
         let (output, id) = (OutputDir::new(&self.job.output), self.job.id.clone());
         if self.job.stage == Stage::Starting {
+            let_dropped_starts_complete().await;
             // Nothing may be left that could still write to the folder.
             self.engine.remove(&id).await?;
         }
@@ -111,6 +114,12 @@ impl Running<'_> {
         self.job.stage = Stage::Collected;
         self.claim.save(&self.job)
     }
+}
+
+/// The engine goes on creating a container for an hx that was killed. One wait serves all of that hx's jobs.
+async fn let_dropped_starts_complete() {
+    static FIRST_FOUND: LazyLock<Instant> = LazyLock::new(Instant::now);
+    sleep_until(*FIRST_FOUND + TIME_TO_COMPLETE).await;
 }
 
 fn hx_was_killed() -> Exit {

@@ -1,6 +1,7 @@
 //! Starts containers so that, wherever hx is killed, the next command finds them.
 
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use hx_checkpoint::UserGit;
 use hx_contract::envelope::Envelope;
@@ -22,6 +23,8 @@ use crate::workspace::Layout;
 const REQUIREMENT_EXCERPT_CHARS: usize = 300;
 /// For a start-up and a wind-down on top of the run's own time limit.
 const LIFETIME_MARGIN_SEC: u64 = 120;
+/// A request that is dropped half-way can still make a container, so a start gets this long to complete.
+pub(super) const TIME_TO_COMPLETE: Duration = Duration::from_secs(5);
 /// Linux allows one variable 128 KiB.
 const MAX_USER_GIT_BYTES: usize = 100_000;
 
@@ -167,7 +170,6 @@ impl Launcher {
         }
     }
 
-    /// A request that is dropped half-way can still make a container, so a start gets a moment to complete.
     async fn start_unless_interrupted(
         &self,
         launch: Launch<'_>,
@@ -177,9 +179,9 @@ impl Launcher {
         let id = launch.id;
         let give_up = async {
             while !interrupt.is_raised() && !self.home.start_is_called_off(id) {
-                tokio::time::sleep(std::time::Duration::from_millis(500)).await;
+                tokio::time::sleep(Duration::from_millis(500)).await;
             }
-            tokio::time::sleep(std::time::Duration::from_secs(5)).await;
+            tokio::time::sleep(TIME_TO_COMPLETE).await;
         };
         let start = async {
             let Some(gateway) = gateway else { return self.engine.start(launch).await };

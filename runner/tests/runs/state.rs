@@ -25,6 +25,24 @@ fn a_run_survives_the_engines_service() {
 }
 
 #[test]
+fn a_container_that_appears_after_hx_was_killed_in_its_start_is_removed() {
+    let gate = Gate::default();
+    let sandbox = Sandbox::new(gate.model());
+    let hx = sandbox.start("agent run --prompt 'do the task'");
+    let id = sandbox.wait_for_a_round();
+    hx.kill();
+    // Under another name it is as absent as one that the engine is still creating.
+    engine(&format!("rename hx-{id} late-{id}"));
+    sh(&sandbox.home, &format!(r#"sed -i '/"stage"/s/running/starting/' active/{id}/job.json"#));
+
+    let next = sandbox.start("run list");
+    std::thread::sleep(std::time::Duration::from_secs(1));
+    engine(&format!("rename late-{id} hx-{id}"));
+    next.ends_with(0);
+    sandbox.assert_clean();
+}
+
+#[test]
 fn after_hx_the_service_and_the_container_all_die_the_run_is_known_lost_and_resumes() {
     let gate = Gate::default();
     let sandbox = Sandbox::new(gate.model());
