@@ -88,13 +88,19 @@ fn for_a_replay(job: &Job, first: &Printed, said: &str) {
     } else {
         let second = sandbox.start("replay --continue last --json").wait();
         let said = format!("{said}\nthen exit {:?}\n{}{}", second.code, second.stdout, second.stderr);
-        assert_eq!(second.code, Some(0), "{said}");
+        // A disk stays full over several attempts, and an arm that loses three gets no verdict.
+        let may_be_invalid = plan.fault == Fault::FullDisk && lost_three_attempts(&second.json());
+        assert!(second.code == Some(0) || (may_be_invalid && second.code == Some(FAILURE)), "{said}");
         assert_is_the_truth(&second.json(), &said);
     }
     collect(sandbox);
     let bill = provider.bill();
     let first_turns: usize = bill.iter().filter(|((_, turn), _)| *turn == 1).map(|(_, times)| times).sum();
     assert!(first_turns <= 2 * SAMPLES_AN_ARM + plan.fault.samples_at_risk(), "paid for twice: {bill:?} {said}");
+}
+
+fn lost_three_attempts(replay: &Value) -> bool {
+    ["control", "patched"].iter().any(|arm| replay["arms"][arm]["retried"].as_u64() >= Some(3))
 }
 
 /// No fault may pass for something that the agent did.
