@@ -123,8 +123,8 @@ pub fn replay() {
     );
     let ours =
         &mut || bench.counted(20, seconds(|| bench.0.hx(&format!("replay last {PATCH} --samples 10 --jobs 8"), 0)));
-    let times = medians(3, [ours, &mut || bench.counted(20, seconds(|| sh(&bench.0.path(""), &script)))]);
-    ratio_row("A 10 + 10 replay, `--jobs 8`", "`xargs -P 8`", times, "s", 1.15);
+    let times = in_turn(11, [ours, &mut || bench.counted(20, seconds(|| sh(&bench.0.path(""), &script)))]);
+    close_row("A 10 + 10 replay, `--jobs 8`", "`xargs -P 8`", times, 1.15);
 }
 
 pub fn requests() {
