@@ -11,7 +11,6 @@ use hx_contract::{Versioned, files};
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::Interrupt;
-use super::start::TIME_TO_COMPLETE;
 use crate::engine::{self, Engine, Exit};
 use crate::error::Result;
 use crate::store::{self, Address, Claim, ContainerRecord, Expense, Home, Job, OutputDir, Stage, short_id};
@@ -19,6 +18,8 @@ use crate::store::{self, Address, Claim, ContainerRecord, Expense, Home, Job, Ou
 const RETRY: Duration = Duration::from_millis(100);
 /// An entrypoint that has not obeyed by now is removed by force.
 const STOP_PATIENCE: Duration = Duration::from_secs(30);
+/// A request that is dropped half-way can still make a container, so a start gets this long to complete.
+pub(super) const TIME_TO_COMPLETE: Duration = Duration::from_secs(5);
 
 pub struct Running<'a> {
     pub(super) home: &'a Home,

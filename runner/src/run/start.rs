@@ -11,6 +11,7 @@ use hx_contract::settings::Settings;
 use hx_contract::vars::{self, Vars};
 use hx_contract::{Versioned, files};
 
+use super::collect::TIME_TO_COMPLETE;
 use super::gateway::{Gateway, gateways_of};
 use super::{Interrupt, Running};
 use crate::config::{ContainerSetup, InputFile, Network};
@@ -23,8 +24,6 @@ use crate::workspace::Layout;
 const REQUIREMENT_EXCERPT_CHARS: usize = 300;
 /// For a start-up and a wind-down on top of the run's own time limit.
 const LIFETIME_MARGIN_SEC: u64 = 120;
-/// A request that is dropped half-way can still make a container, so a start gets this long to complete.
-pub(super) const TIME_TO_COMPLETE: Duration = Duration::from_secs(5);
 /// Linux allows one variable 128 KiB.
 const MAX_USER_GIT_BYTES: usize = 100_000;
 
