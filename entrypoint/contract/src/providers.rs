@@ -36,7 +36,7 @@ const QWEN_CN: &[&str] = &["https://token-plan.maas.qianwenaiapi.com/compatible-
 /// The warning for a login that no gateway can carry. `place` is a variable or a file.
 pub fn exposure(place: &str) -> String {
     format!(
-        "the agent can read the login in {place}, since hx cannot add it to requests; docs/security.md lists the keys that it can keep"
+        "the agent can read the login in {place}, since hx cannot add it to requests; docs/concepts/security.md lists the keys that it can keep"
     )
 }
 

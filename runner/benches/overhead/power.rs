@@ -1,4 +1,4 @@
-//! The table of docs/replay.md: how often `hx diff` finds a planted change among ten coin flips.
+//! The table of docs/design/statistics.md: how often `hx diff` finds a planted change among ten coin flips.
 
 use serde_json::{Value, json};
 

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Prints the table of docs/performance.md. Arguments choose groups of rows; see main.rs.
+# Prints the table of docs/design/performance.md. Arguments choose groups of rows; see main.rs.
 set -euo pipefail
 # shellcheck source=images/engines/lib.sh
 . "$(dirname "$0")/../../../images/engines/lib.sh"

@@ -1,4 +1,4 @@
-//! `docs/cli.md` ends with every command's `--help`.
+//! `docs/reference/cli.md` ends with every command's `--help`.
 
 use crate::support::sandbox::Sandbox;
 use crate::support::*;
@@ -20,7 +20,7 @@ fn help(sandbox: &Sandbox, command: &str) -> String {
 
 #[test]
 fn the_reference_is_current() {
-    let path = fixture("../../../docs/cli.md");
+    let path = fixture("../../../docs/reference/cli.md");
     let page = read(&path);
     let (written, _) = page.split_once(MARKER).unwrap();
     assert_current(&path, &format!("{written}{MARKER}{}", help(&crate::sandbox().var("COLUMNS", 110), "")));

@@ -85,7 +85,7 @@ fn node_the_jvm_and_web_fetch_find_the_gateway() {
 #[test]
 fn the_manuals_commands_work_without_hx() {
     let (sandbox, name) = (probing(), format!("hx-test-{}", uuid::Uuid::new_v4()));
-    let manual = read(fixture("../../../docs/security.md"));
+    let manual = read(fixture("../../../docs/concepts/security.md"));
     let commands = manual.split("### With plain `podman run`\n\n").nth(1).unwrap().split("\n\n").next().unwrap();
     let url = sandbox.model.base_url(Protocol::Responses);
     let commands = commands

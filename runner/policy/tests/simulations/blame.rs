@@ -45,7 +45,7 @@ fn blame_names_the_turn_or_says_that_it_cannot() {
     assert!(usual[0] >= 0.88 && usual[1] <= 0.03 && usual[2] <= 42.0, "{rows:#?}");
     assert!(long[0] >= 0.85 && long[1] <= 0.03 && long[2] <= 1.5 * usual[2], "{rows:#?}");
     assert!(weaker.iter().all(|[_, wrong, _]| *wrong <= 0.05) && gradual <= 0.05, "{rows:#?}");
-    assert_documented("fixing.md", "| The pass rate | The exact turn | A wrong answer | Mean samples |", &rows);
+    assert_documented("| The pass rate | The exact turn | A wrong answer | Mean samples |", &rows);
 }
 
 #[test]

@@ -69,5 +69,5 @@ fn only_a_good_candidate_is_called_a_fix() {
     for [_, with_its_reason, _] in [as_any_line, overfitted, harmful] {
         assert!(with_its_reason >= 0.9, "{with_its_reason}");
     }
-    assert_documented("fixing.md", "| Candidates | Called `fixed` | Mean samples |", &rows);
+    assert_documented("| Candidates | Called `fixed` | Mean samples |", &rows);
 }

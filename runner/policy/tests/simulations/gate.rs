@@ -49,7 +49,7 @@ fn a_harmless_change_passes_at_every_pass_rate() {
     row("20 cases at 10%", 0.45, figures(20, |_| [0.1; 2]));
     row("20 cases at 50% to 100%", 0.6, figures(20, |case| [mixed(case); 2]));
     row("50 cases at 50% to 100%", 0.6, figures(50, |case| [mixed(case); 2]));
-    assert_documented("fixing.md", "| A harmless change, on | The gate fails | Samples |", &rows);
+    assert_documented("| A harmless change, on | The gate fails | Samples |", &rows);
 }
 
 #[test]
@@ -65,7 +65,7 @@ fn a_fall_fails_the_gate() {
     row("One case of 20, from 90% to 10%", 0.987, figures(20, one_falls_to(0.1)));
     row("All 20, from 90% to 70%", 0.963, figures(20, |_| [0.9, 0.7]));
     row("All 20, by 20 points from 50% to 100%", 0.966, figures(20, |case| [mixed(case), mixed(case) - 0.2]));
-    assert_documented("fixing.md", "| What falls | The gate fails | That case is named | Samples |", &rows);
+    assert_documented("| What falls | The gate fails | That case is named | Samples |", &rows);
 }
 
 #[test]
@@ -80,11 +80,7 @@ fn four_arms_that_are_alike_are_seldom_called_different() {
         rows.push(format!("| {name} | {} |", percent(called)));
         assert!(called <= 0.05, "{rows:#?}");
     }
-    assert_documented(
-        "fixing.md",
-        "| Four treatments with no effect, on 6 cases at | One is called better or worse |",
-        &rows,
-    );
+    assert_documented("| Four treatments with no effect, on 6 cases at | One is called better or worse |", &rows);
 }
 
 #[test]

@@ -57,18 +57,19 @@ fn percent(share: f64) -> String {
 
 /// The page must have these rows below this heading row.
 #[track_caller]
-fn assert_documented(page: &str, head: &str, rows: &[String]) {
+fn assert_documented(head: &str, rows: &[String]) {
+    const PAGE: &str = "docs/design/statistics.md";
     static WRITING: std::sync::Mutex<()> = std::sync::Mutex::new(());
     let _one_at_a_time = WRITING.lock();
     let table = format!("{head}\n|{}\n{}\n", " --- |".repeat(head.matches('|').count() - 1), rows.join("\n"));
     println!("{table}");
-    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../docs").join(page);
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(PAGE);
     let mut text = std::fs::read_to_string(&path).unwrap();
     if std::env::var_os("HX_UPDATE").is_some() {
-        let start = text.find(head).unwrap_or_else(|| panic!("{page} has no table that starts with {head}"));
+        let start = text.find(head).unwrap_or_else(|| panic!("{PAGE} has no table that starts with {head}"));
         let end = text[start..].find("\n\n").map_or(text.len(), |length| start + length + 1);
         text.replace_range(start..end, &table);
         std::fs::write(&path, &text).unwrap();
     }
-    assert!(text.contains(&table), "{page} is out of date; run this test with HX_UPDATE=1");
+    assert!(text.contains(&table), "{PAGE} is out of date; run this test with HX_UPDATE=1");
 }

@@ -42,7 +42,7 @@ fn a_sequential_replay_keeps_its_error_rate_and_stops_early() {
         rows.push(format!("| {name} | {} | {samples:.1} |", percent(found)));
         assert!(found_within.contains(&found) && samples <= max_samples, "{rows:#?}");
     }
-    assert_documented("replay.md", "| Shift | Called `changed` | Mean samples an arm |", &rows);
+    assert_documented("| Shift | Called `changed` | Mean samples an arm |", &rows);
 }
 
 #[test]
@@ -62,7 +62,7 @@ fn the_best_of_three_candidates_is_found_for_half_the_samples() {
     });
     let row = format!("| 10% | 20%, 60%, 93% | {} | {samples:.1} |", percent(best));
     assert!(best >= 0.85 && samples <= 60.0, "{row}");
-    assert_documented("replay.md", "| Control | Candidates | `best` is the last | Mean samples in all |", &[row]);
+    assert_documented("| Control | Candidates | `best` is the last | Mean samples in all |", &[row]);
 }
 
 #[test]

@@ -111,5 +111,5 @@ fn the_parts_that_matter_are_named_and_no_others() {
     }
     assert!(are_met, "{rows:#?}");
     let head = "| The truth | Runs | All named | A wrong name | A loss is missed | Mean samples |";
-    assert_documented("trim.md", head, &rows);
+    assert_documented(head, &rows);
 }

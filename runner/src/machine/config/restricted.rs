@@ -14,8 +14,9 @@ pub fn allowed_host(entry: &str) -> Result<String, String> {
 /// Leaves in `vars` only the model login that the gateway will hold. `key` is the variable that was chosen.
 pub fn keep_one_login(vars: &mut Vars, key: Option<&str>, has_auth_file: bool) -> Result<()> {
     let refuse = |what: &str| {
-        Error::usage(format!("the restricted network's gateway cannot carry {what}"))
-            .hint("use an API key or HX_MODEL_BASE_URL, or another network; docs/security.md lists the providers")
+        Error::usage(format!("the restricted network's gateway cannot carry {what}")).hint(
+            "use an API key or HX_MODEL_BASE_URL, or another network; docs/concepts/security.md lists the providers",
+        )
     };
     if has_auth_file {
         return Err(refuse("a login from auth.json"));
