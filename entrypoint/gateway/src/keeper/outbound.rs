@@ -54,7 +54,7 @@ impl Outbound {
                 "the gateway reaches allowed hosts only through an http:// proxy; change HTTPS_PROXY".into(),
             ));
         }
-        let proxies = Matcher::builder().https(https).http(http).all(all).no(either(address::NO_PROXY)).build();
+        let proxies = Matcher::builder().https(https).http(http).all(all).no(either(address::NO_PROXY)).build_lossy();
         Ok(Self { allowed, proxies, host_name: vars.string(address::HOST_NAME) })
     }
 
