@@ -24,6 +24,10 @@ const ENGINE_VARS: [&str; 8] = [
     "KUBECONFIG",
 ];
 
+pub fn program() -> PathBuf {
+    std::env::var("HX_TEST_BIN").unwrap_or_else(|_| env!("CARGO_BIN_EXE_hx").into()).into()
+}
+
 pub fn backend() -> String {
     std::env::var("HX_TEST_BACKEND").unwrap_or_else(|_| "podman".into())
 }
@@ -74,8 +78,7 @@ impl Sandbox {
         // Every test gets the characters that mounts and shells trip over.
         let [home, work] = ["hx home", "my work: größe, 日本"].map(|name| root.path().join(name));
         fs::create_dir(&work).unwrap();
-        let program = std::env::var("HX_TEST_BIN").unwrap_or_else(|_| env!("CARGO_BIN_EXE_hx").into()).into();
-        let sandbox = Self { root, model, home, work, program, vars: Vec::new() };
+        let sandbox = Self { root, model, home, work, program: program(), vars: Vec::new() };
         sandbox.use_protocol(Protocol::OpenAi);
         sandbox
     }
