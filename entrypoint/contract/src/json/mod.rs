@@ -5,11 +5,12 @@ mod skim;
 
 use std::borrow::Cow;
 use std::fmt;
+use std::sync::Arc;
 
 use serde::de::{Deserialize, Deserializer, IgnoredAny, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
-use self::skim::{is_escaped, outline, split_valid};
+use self::skim::{Outline, is_escaped, split_valid};
 
 const LONG_LINE_BYTES: usize = 2048;
 
@@ -20,12 +21,12 @@ pub fn strip_bom(bytes: &[u8]) -> &[u8] {
 /// Replaces what Rust strings cannot hold. No byte moves, so offsets into the file stay true.
 pub fn mend(bytes: &mut [u8]) -> &str {
     let mut checked = 0;
-    while let Err(error) = str::from_utf8(&bytes[checked..]) {
+    while let Err(error) = simdutf8::compat::from_utf8(&bytes[checked..]) {
         checked += error.valid_up_to();
         bytes[checked] = b'?';
     }
     mend_surrogates(bytes);
-    str::from_utf8(bytes).unwrap_or_default()
+    simdutf8::basic::from_utf8(bytes).unwrap_or_default()
 }
 
 fn mend_surrogates(bytes: &mut [u8]) {
@@ -48,7 +49,13 @@ fn mend_surrogates(bytes: &mut [u8]) {
 
 /// One level of a JSON object. A missing field and a field of another type both read as `None`.
 #[derive(Debug, Default)]
-pub struct Object<'a>(Vec<(Text<'a>, &'a str)>);
+pub struct Object<'a> {
+    fields: Vec<(Text<'a>, &'a str)>,
+    long_strings: LongStrings<'a>,
+}
+
+/// Those of the whole record, if they are known. Its inner levels leap over them.
+type LongStrings<'a> = Option<Arc<[&'a str]>>;
 
 #[derive(Debug, serde::Deserialize)]
 struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
@@ -70,27 +77,29 @@ impl<'a> Object<'a> {
 
     /// As `parse`, and quicker where most of the text is in long strings.
     fn parse_long(json: &'a str) -> Option<Self> {
-        serde_json::from_slice::<IgnoredAny>(&outline(json)?).ok()?;
-        Self::from_valid(json)
+        let outline = Outline::of(json)?;
+        serde_json::from_slice::<IgnoredAny>(&outline.json).ok()?;
+        Self::from_valid(json, &Some(outline.long_strings.into()))
     }
 
-    fn from_valid(json: &'a str) -> Option<Self> {
-        let mut pieces = json.starts_with('{').then(|| split_valid(json))?;
+    fn from_valid(json: &'a str, long_strings: &LongStrings<'a>) -> Option<Self> {
+        let mut pieces =
+            json.starts_with('{').then(|| split_valid(json, long_strings.as_deref().unwrap_or_default()))?;
         let mut fields = Vec::with_capacity(8);
         while let (Some(key), Some(value)) = (pieces.next(), pieces.next()) {
             fields.push((Text::from_valid(key)?, value));
         }
-        Some(Self(fields))
+        Some(Self { fields, long_strings: long_strings.clone() })
     }
 
     /// True for a null field too.
     pub fn has(&self, key: &str) -> bool {
-        self.0.iter().any(|(name, _)| name.0 == key)
+        self.fields.iter().any(|(name, _)| name.0 == key)
     }
 
     /// The field's JSON. Of a repeated key the last wins, as in JavaScript.
     pub fn raw(&self, key: &str) -> Option<&'a str> {
-        let (_, value) = self.0.iter().rfind(|(name, _)| name.0 == key)?;
+        let (_, value) = self.fields.iter().rfind(|(name, _)| name.0 == key)?;
         Some(*value).filter(|json| *json != "null")
     }
 
@@ -115,13 +124,14 @@ impl<'a> Object<'a> {
     }
 
     pub fn object(&self, key: &str) -> Option<Object<'a>> {
-        Self::from_valid(self.raw(key)?)
+        Self::from_valid(self.raw(key)?, &self.long_strings)
     }
 
     /// The objects in an array field.
     pub fn objects(&self, key: &str) -> Vec<Object<'a>> {
         let Some(json) = self.raw(key).filter(|json| json.starts_with('[')) else { return Vec::new() };
-        split_valid(json).filter_map(Self::from_valid).collect()
+        let items = split_valid(json, self.long_strings.as_deref().unwrap_or_default());
+        items.filter_map(|item| Self::from_valid(item, &self.long_strings)).collect()
     }
 }
 
@@ -140,7 +150,7 @@ impl<'de> Deserialize<'de> for Object<'de> {
                 while let Some((key, value)) = map.next_entry::<_, &RawValue>()? {
                     fields.push((key, value.get()));
                 }
-                Ok(Object(fields))
+                Ok(Object { fields, long_strings: None })
             }
         }
         deserializer.deserialize_map(Fields)
@@ -197,7 +207,8 @@ mod tests {
 
     fn values() -> impl Strategy<Value = Value> {
         const AWKWARD: &str = r#"[\\"{}\[\],: \né]{0,6}"#;
-        let leaves = prop_oneof![Just(Value::Null), any::<i8>().prop_map(Value::from), AWKWARD.prop_map(Value::from)];
+        let texts = prop_oneof![AWKWARD, AWKWARD.prop_map(|text| text.repeat(100))];
+        let leaves = prop_oneof![Just(Value::Null), any::<i8>().prop_map(Value::from), texts.prop_map(Value::from)];
         leaves.prop_recursive(4, 30, 4, |inner| {
             prop_oneof![
                 prop::collection::vec(inner.clone(), 0..4).prop_map(Value::from),
@@ -207,7 +218,7 @@ mod tests {
     }
 
     fn parsed(object: Object) -> Value {
-        object.0.into_iter().map(|(key, json)| (key.0, serde_json::from_str::<Value>(json).unwrap())).collect()
+        object.fields.into_iter().map(|(key, json)| (key.0, serde_json::from_str::<Value>(json).unwrap())).collect()
     }
 
     proptest! {
@@ -221,7 +232,7 @@ mod tests {
         #[test]
         fn long_strings_are_judged_as_a_full_parse_does(pieces in prop::array::uniform3(r#"[\\"nxu0\t,:{}]{0,3}"#)) {
             let text = format!(r#"{{"long":"{}","next":1}}"#, pieces.join(&"line\\n".repeat(50)));
-            let fields = |object: Object| Vec::from_iter(object.0.into_iter().map(|(key, json)| format!("{}={json}", key.0)));
+            let fields = |object: Object| Vec::from_iter(object.fields.into_iter().map(|(key, json)| format!("{}={json}", key.0)));
             prop_assert_eq!(Object::parse_long(&text).map(fields), Object::parse(&text).map(fields));
         }
 
@@ -230,9 +241,10 @@ mod tests {
             let record = json!({"inner": value});
             let objects: Vec<Value> = value.as_array().into_iter().flatten().filter(|item| item.is_object()).cloned().collect();
             for text in [format!("{record}"), format!("{record:#}")] {
-                let record = Object::parse(&text).unwrap();
-                prop_assert_eq!(record.object("inner").map(parsed), Some(value.clone()).filter(Value::is_object));
-                prop_assert_eq!(&record.objects("inner").into_iter().map(parsed).collect::<Vec<_>>(), &objects);
+                for record in [Object::parse(&text).unwrap(), Object::parse_long(&text).unwrap()] {
+                    prop_assert_eq!(record.object("inner").map(parsed), Some(value.clone()).filter(Value::is_object));
+                    prop_assert_eq!(&record.objects("inner").into_iter().map(parsed).collect::<Vec<_>>(), &objects);
+                }
             }
         }
     }
