@@ -29,6 +29,8 @@ function registerLoopFinish(pi: ExtensionAPI): void {
 
 function forwardHooks(pi: ExtensionAPI): void {
   let stopped = false;
+  /** pi makes another request by itself if a tool of this turn did not ask to end the run. */
+  let goesOn = false;
 
   // The instruction files go into the system prompt, and with it into the session.
   pi.on("before_agent_start", async ({ systemPromptOptions: options }, ctx) => {
@@ -44,7 +46,14 @@ function forwardHooks(pi: ExtensionAPI): void {
     return (await ask<typeof result | null>(ctx, "tool_result", result)) ?? undefined;
   });
 
+  pi.on("tool_execution_end", ({ result }) => {
+    goesOn ||= (result as { terminate?: boolean }).terminate !== true;
+  });
+
   pi.on("turn_end", async (event, ctx) => {
+    // Being asked to continue costs pi a rebuild of its whole context.
+    const mustAsk = !goesOn;
+    goesOn = false;
     if (event.outcome !== "completed" || event.message.role !== "assistant") return undefined;
     const answer = await ask<TurnAnswer>(ctx, "turn_end", {
       ids: [event.messageEntryId, ...event.toolResultEntryIds],
@@ -58,7 +67,7 @@ function forwardHooks(pi: ExtensionAPI): void {
     if (answer.message !== null) {
       entries.push({ type: "custom_message", customType: "hx-continue", content: answer.message, display: false });
     }
-    return { entries, continue: true };
+    return { entries, continue: mustAsk };
   });
 
   // After the last round pi may still want a summary or another response. Neither may be paid for.

@@ -42,6 +42,8 @@ cases! {
         let feedback = ran.requests[1].last_text();
         assert!(feedback.len() < 7000 && feedback.contains("100000\nls: cannot access"), "{feedback}");
     };
+    verify_output_also_follows_a_finish_beside_another_call: replying([bash("true").finish("done", "s"), bash("touch fixed"), done()]).env("HX_VERIFY", "ls fixed") => 0, "done",
+        |ran| assert_contains(ran.requests[1].last_text(), "cannot access");
     one_failed_verification_ends_one_pass: replying([stop()]).env("HX_VERIFY", "false").env("HX_LOOP", "0") => 1, "verify_failed";
     a_missing_verifier_is_bad_input: finishing().env("HX_VERIFY", "cargo test") => 10, "bad_input", |ran| ran.refuses("--base");
 
