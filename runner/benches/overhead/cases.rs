@@ -19,7 +19,7 @@ pub fn rows() {
 
     sandbox.sh(&format!("for n in $(seq 2 {CASES}); do cp -r hx-cases/first hx-cases/$n; done"));
     fs::write(sandbox.work.join("AGENTS.md"), "# Rules\nBe brief.\n").unwrap();
-    assert_contains(&sandbox.hx("test --try-change HEAD --dry-run", 0).stdout, "at most 120000");
+    assert_eq!(sandbox.json("test --try-change HEAD --dry-run", 0)["maxSamples"], 120 * CASES);
     for command in ["case list", "test --try-change HEAD --dry-run"] {
         let [time] = medians(5, [&mut || seconds(|| sandbox.hx(command, 0))]);
         plain_row(&format!("`hx {command}` on {} cases", thousands(CASES)), time, "s", Some(2.0));

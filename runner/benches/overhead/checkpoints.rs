@@ -1,8 +1,9 @@
 //! Rows on checkpoints. They call the entrypoint's recorder directly, so that no container's start hides it.
 
 use std::fs;
+use std::io::{BufWriter, Write};
 use std::path::Path;
-use std::process::Command;
+use std::process::{Command, Stdio};
 
 use hx_checkpoint::{Options, Reach, Recorder};
 use hx_contract::mask::Masker;
@@ -11,22 +12,39 @@ use hx_contract::vars::Vars;
 use crate::measure::*;
 use crate::support::*;
 
+const EDITS: usize = 100;
+/// This many of the edits are timed.
+const ROUNDS: usize = 31;
+
 fn source_file(number: usize) -> String {
     format!("pkg{}/mod{}/file{number}.rs", number / 1000, number / 20)
 }
 
+/// As after a clone, its objects are in one pack. Importing them is far quicker than `git add` and `git gc`.
 pub fn make_repository(dir: &Path, files: usize) {
+    fs::create_dir_all(dir).unwrap();
+    sh(dir, "git init -q -b main; git config gc.auto 0");
+    let mut command = Command::new("git");
+    command.args(["fast-import", "--quiet", "--depth=0"]).current_dir(dir).stdin(Stdio::piped());
+    let mut git = command.spawn().unwrap();
+    let mut stream = BufWriter::new(git.stdin.take().unwrap());
+    writeln!(stream, "commit refs/heads/main\ncommitter Bench <bench@example.com> 1700000000 +0000\ndata 5\nfirst")
+        .unwrap();
+    let mut add =
+        |path: &str, text: &str| writeln!(stream, "M 644 inline {path}\ndata {}\n{text}", text.len()).unwrap();
+    add(".gitignore", "target/\nnode_modules/\n*.log\n");
     let mut random = fastrand::Rng::with_seed(1);
-    for path in (0..files).map(|number| dir.join(source_file(number))) {
+    for number in 0..files {
         let bytes = random.usize(200..4000);
-        fs::create_dir_all(path.parent().unwrap()).and_then(|()| fs::write(path, prose(&mut random, bytes))).unwrap();
+        add(&source_file(number), &prose(&mut random, bytes));
     }
-    fs::write(dir.join(".gitignore"), "target/\nnode_modules/\n*.log\n").unwrap();
-    sh(dir, "git init -q; git config gc.auto 0; git add .; git commit -qm first; git gc -q; sync; sleep 1; git status");
+    drop(stream);
+    assert!(git.wait().unwrap().success());
+    sh(dir, "git reset -q --hard; sync; sleep 1; git status");
 }
 
 pub fn rows() {
-    for (files, rounds) in [(20_000, 5), (200_000, 1)] {
+    for (files, rounds) in scales().into_iter().map(|scale| (20_000 * scale, if scale == 1 { 3 } else { 1 })) {
         let root = tempfile::tempdir().unwrap();
         let (repository, store, size) =
             (root.path().join("repository"), root.path().join("checkpoints"), thousands(files));
@@ -53,16 +71,25 @@ pub fn rows() {
         settle();
 
         let (mut recorder, first_size, mut turn) = (recorder.unwrap(), megabytes(&store), 0);
-        let edit_and_record = &mut || {
+        let mut edit_and_record = || {
             turn += 1;
             let path = repository.join(source_file(turn * 97));
             fs::write(&path, read(&path) + "// edited\n").unwrap();
             seconds(|| recorder.record(turn as u64).unwrap())
         };
-        let times = in_turn(100, [edit_and_record, &mut || git(&["status"])]);
+        let times = in_turn(ROUNDS, [&mut edit_and_record, &mut || git(&["status"])]);
+        for _ in ROUNDS..EDITS {
+            edit_and_record();
+        }
         close_row(&format!("A checkpoint after a one-file edit, {size} files"), "`git status`", times, 1.1);
         ratio_row(&format!("The first checkpoint, {size} files"), "`git clone --depth 1`", first_times, "s", 1.0);
         let sizes = [megabytes(&store), first_size];
-        ratio_row(&format!("Storage after 100 small edits, {size} files"), "the first checkpoint", sizes, "MB", 1.2);
+        ratio_row(
+            &format!("Storage after {EDITS} small edits, {size} files"),
+            "the first checkpoint",
+            sizes,
+            "MB",
+            1.2,
+        );
     }
 }

@@ -12,6 +12,9 @@ use crate::support::sandbox::{Sandbox, engine};
 use crate::support::scripts::{GUIDANCE, PATCH, follow_guidance};
 use crate::support::*;
 
+/// What the entrypoint makes of the task `task`.
+pub const PROMPT: &str = "/skill:hxflow go task";
+
 /// A small repository in `app`, and the two ways to work on it without the `hx` command.
 pub struct Bench(pub Sandbox);
 
@@ -39,21 +42,30 @@ impl Bench {
         }))
     }
 
-    pub fn podman(&self, flags: &str) -> f64 {
+    pub fn run_line(&self, flags: &str) -> String {
         let root = self.0.path("").display().to_string();
-        seconds(|| engine(&format!("run --rm --network host -v {root}/app:/workspace -v {root}/out:/output {flags}")))
+        format!("run --rm --network host -v {root}/app:/workspace -v {root}/out:/output {flags}")
     }
 
-    fn entrypoint(&self, flags: &str) -> f64 {
+    pub fn podman(&self, flags: &str) -> f64 {
+        seconds(|| engine(&self.run_line(flags)))
+    }
+
+    pub fn entrypoint(&self, flags: &str) -> f64 {
         let url = self.0.model.base_url(Protocol::OpenAi);
         self.podman(&format!("-e REQUIREMENT=task -e HX_MODEL=scripted -e HX_MODEL_BASE_URL={url} {flags} {}", image()))
     }
 
-    fn bare_pi(&self) -> f64 {
+    /// The flags that start pi by itself, in a new session.
+    pub fn pi_flags(&self) -> String {
         let config = format!("-v {}:/root/.pi/agent/models.json", self.0.path("models.json").display());
-        let args = "--offline --session /output/bare.jsonl --model bench/scripted --skill /opt/hx/skills --print '/skill:hxflow go task'";
+        let args = "--offline --session /output/bare.jsonl --model bench/scripted --skill /opt/hx/skills";
         let _ = fs::remove_file(self.0.path("out/bare.jsonl"));
-        self.podman(&format!("{config} --entrypoint pi {} {args}", image()))
+        format!("{config} --entrypoint pi {} {args}", image())
+    }
+
+    pub fn bare_pi(&self) -> f64 {
+        self.podman(&format!("{} --print '{PROMPT}'", self.pi_flags()))
     }
 
     pub fn to_last_request(&self, start: impl FnOnce() -> f64) -> f64 {
@@ -78,23 +90,6 @@ pub fn start() {
     ratio_row("Container start to first request", "bare `pi`", times, "s", 1.15);
 }
 
-pub fn turns() {
-    for (turns, rounds) in [(50, 25), (500, 7)] {
-        let bench = Bench::with_turns(turns);
-        let timed = |run: &dyn Fn() -> f64| {
-            let (started, whole) = (Instant::now(), run());
-            let requests = bench.0.model.take_requests();
-            assert_eq!(requests.len(), turns);
-            [whole, (requests[turns - 1].arrived - started).as_secs_f64()]
-        };
-        let ours = &mut || timed(&|| bench.entrypoint("-e HX_CHECKPOINTS=off -e HX_MAX_ROUNDS=0"));
-        let times = in_turn(rounds, [ours, &mut || timed(&|| bench.bare_pi())]);
-        let part = |place: usize| times.each_ref().map(|side| Vec::from_iter(side.iter().map(|it| it[place])));
-        close_row(&format!("A {turns}-turn run, checkpoints off"), "bare `pi`", part(0), 1.05);
-        close_row("The same, up to its last request", "bare `pi`", part(1), 1.05);
-    }
-}
-
 pub fn agent_run() {
     let bench = Bench::with_turns(2);
     let hx = || seconds(|| bench.0.record("--cwd ../app"));
@@ -103,7 +98,7 @@ pub fn agent_run() {
         pid.into_iter().for_each(|pid| sandbox::signal(pid, nix::sys::signal::SIGKILL));
         hx()
     };
-    let [cold, warm, podman] = medians(21, [cold, &mut || hx(), &mut || bench.entrypoint("")]);
+    let [cold, warm, podman] = medians(15, [cold, &mut || hx(), &mut || bench.entrypoint("")]);
     ratio_row("`hx agent run`, 2 turns", "`podman run`", [warm, podman], "s", 1.15);
     ratio_row("The same, when hx must start Podman's service", "`podman run`", [cold, podman], "s", 1.15);
 }
@@ -142,7 +137,7 @@ pub fn memory() {
     let sandbox = Sandbox::new(by_turn(vec![bash("echo 1 > a"), bash("cat a"), done()]));
     sandbox.use_agent(Agent::Codex);
     sandbox.record("");
-    for samples in [40, 2000] {
+    for samples in [40, 200 * scales().last().unwrap()] {
         let peak = peak_megabytes(&sandbox, &format!("replay last {PATCH} --samples {}", samples / 2));
         assert_eq!(sandbox.model.take_requests().len(), 2 * samples);
         plain_row(&format!("Memory of hx in a replay of {} samples", thousands(samples)), peak, "MB", Some(60.0));

@@ -13,8 +13,9 @@ pub fn rows() {
         sandbox.record("");
         // Only the samples count, since a replay also prepares their start and tries its check.
         let samples = |flags: &str| {
-            let replay = sandbox.json(&format!("replay last --anchor turn:1 --samples 3 --jobs 1 {flags}"), 0);
-            let dirs = sandbox::sample_dirs(&replay, "control");
+            let replay = sandbox.json(&format!("replay last --anchor turn:1 --samples 2 --jobs 1 {flags}"), 0);
+            // With no treatment, the two arms are alike.
+            let dirs = ["control", "patched"].map(|arm| sandbox::sample_dirs(&replay, arm)).concat();
             median(
                 dirs.iter()
                     .map(|dir| read_json(dir.join("result.json"))["data"]["durationSec"].as_f64().unwrap())

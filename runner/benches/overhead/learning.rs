@@ -6,11 +6,13 @@ use std::io::Write;
 use serde_json::json;
 
 use crate::measure::*;
-use crate::stored::{RESULT_BYTES, write_session};
+use crate::sessions::write_session;
 use crate::support::sandbox::Sandbox;
 use crate::support::*;
 
 const SESSIONS: usize = 3000;
+/// With its call and its result, a turn is then 10 kB.
+const RESULT_BYTES: usize = 9000;
 /// Public sessions have a mean of 1.2 MB. The user stopped the agent in a third of them, and those are longer.
 const TURNS_IF_STOPPED: usize = 200;
 const TURNS_OTHERWISE: usize = 85;
@@ -23,6 +25,8 @@ pub fn rows() {
     write_session(&other, TURNS_OTHERWISE, RESULT_BYTES, read);
     let stop = json!({"type": "user", "message": {"content": "[Request interrupted by user]"}});
     writeln!(File::options().append(true).open(&stopped).unwrap(), "{stop}").unwrap();
+    // With the same times, hx would take the links for one session that was resumed, and list its correction once.
+    sandbox.sh(r#"sed -i 's/,"timestamp":"[^"]*"//' ../stopped"#);
     // Links keep it all in the page cache.
     for number in 0..SESSIONS {
         let session = if number % 3 == 0 { &stopped } else { &other };

@@ -14,16 +14,18 @@ mod hook;
 mod learning;
 mod measure;
 mod power;
+mod sessions;
 mod spending;
 mod starts;
 mod storage;
 mod stored;
+mod turns;
 mod workspace;
 
 const GROUPS: [(&str, fn()); 23] = [
     ("start", containers::start),
     ("agents", agents::start),
-    ("turns", containers::turns),
+    ("turns", turns::rows),
     ("checkpoints", checkpoints::rows),
     ("hook", hook::rows),
     ("storage", storage::space),
@@ -57,7 +59,7 @@ fn main() {
         GROUPS.map(|it| it.0)
     );
     println!("| Measure | hx | Against | Ratio | Target | Holds |\n| --- | --- | --- | --- | --- | --- |");
-    for (_, rows) in GROUPS.iter().filter(|(name, _)| chosen.is_empty() || chosen.iter().any(|it| it == name)) {
-        rows();
+    for (name, rows) in GROUPS.iter().filter(|(name, _)| chosen.is_empty() || chosen.iter().any(|it| it == name)) {
+        eprintln!("The group `{name}` took {:.0} s.", measure::seconds(rows));
     }
 }

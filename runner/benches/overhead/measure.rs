@@ -1,11 +1,17 @@
 //! Timing, memory and the table's rows.
 
+use std::fmt::Write;
 use std::time::Instant;
 
 use statrs::distribution::{Binomial, DiscreteCDF};
 
 use crate::support::sandbox::{Sandbox, Started};
 use crate::support::*;
+
+/// `HX_BENCH_SCALE=1` leaves out the tenfold sizes.
+pub fn scales() -> Vec<usize> {
+    std::env::var("HX_BENCH_SCALE").map_or(vec![1, 10], |scale| vec![scale.parse().unwrap()])
+}
 
 pub fn seconds<T>(work: impl FnOnce() -> T) -> f64 {
     let started = Instant::now();
@@ -67,13 +73,17 @@ pub fn ratio_row(measure: &str, against: &str, [ours, theirs]: [f64; 2], unit: &
 }
 
 /// For times that are close to their target. Each round gives a ratio, and the row has their median and its interval.
-pub fn close_row(measure: &str, against: &str, [ours, theirs]: [Vec<f64>; 2], limit: f64) {
+pub fn close_row(measure: &str, against: &str, [ours, theirs]: [Vec<f64>; 2], limit: impl Into<Option<f64>>) {
     let ratios = Vec::from_iter(ours.iter().zip(&theirs).map(|(ours, theirs)| ours / theirs));
     let (ratio, (low, high)) = (median(ratios.clone()), interval(ratios));
-    let verdict = if (low..high).contains(&limit) { "too close to tell" } else { holds(ratio, limit) };
-    let ([ours, theirs], places) = ([ours, theirs].map(|it| amount(median(it), "s")), if limit < 0.5 { 3 } else { 2 });
+    let (target, verdict) = match limit.into() {
+        Some(limit) if (low..high).contains(&limit) => (format!("≤ {limit}"), "too close to tell"),
+        Some(limit) => (format!("≤ {limit}"), holds(ratio, limit)),
+        None => Default::default(),
+    };
+    let ([ours, theirs], places) = ([ours, theirs].map(|it| amount(median(it), "s")), if ratio < 0.5 { 3 } else { 2 });
     let ratio = format!("{ratio:.places$} ({low:.places$} to {high:.places$})");
-    println!("| {measure} | {ours} | {against}: {theirs} | {ratio} | ≤ {limit} | {verdict} |");
+    println!("| {measure} | {ours} | {against}: {theirs} | {ratio} | {target} | {verdict} |");
 }
 
 /// With no `limit`, the figure is only reported.
@@ -92,7 +102,7 @@ pub fn prose(random: &mut fastrand::Rng, bytes: usize) -> String {
         ["let", "return", "value", "self.", "config", "if", "(", ");\n   ", "=", "fn", "{\n", "}\n"];
     let mut text = String::new();
     while text.len() < bytes {
-        text += &format!("{} {} x{} ", WORDS[random.usize(..12)], WORDS[random.usize(..12)], random.u16(..500));
+        write!(text, "{} {} x{} ", WORDS[random.usize(..12)], WORDS[random.usize(..12)], random.u16(..500)).unwrap();
     }
     text
 }

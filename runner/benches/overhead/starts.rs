@@ -4,7 +4,6 @@ use std::time::{Instant, SystemTime};
 
 use crate::checkpoints::make_repository;
 use crate::measure::*;
-use crate::storage::scales;
 use crate::support::sandbox::{Sandbox, sample_dirs};
 use crate::support::*;
 

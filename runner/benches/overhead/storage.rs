@@ -16,11 +16,6 @@ fn noise(path: &Path, bytes: usize, random: &mut fastrand::Rng) {
     fs::create_dir_all(path.parent().unwrap()).and_then(|()| fs::write(path, content)).unwrap();
 }
 
-/// `HX_BENCH_SCALE=1` leaves out the tenfold sizes.
-pub fn scales() -> Vec<usize> {
-    std::env::var("HX_BENCH_SCALE").map_or(vec![1, 10], |scale| vec![scale.parse().unwrap()])
-}
-
 pub fn space() {
     for scale in scales() {
         sharing(100 * scale);

@@ -1,53 +1,18 @@
 //! Rows on transcripts and stored runs, which need no container.
 
-use std::fs::{self, File};
-use std::io::{BufWriter, Write};
-use std::path::Path;
+use std::fs;
 
 use serde_json::{Value, json};
 
 use crate::measure::*;
+use crate::sessions::write_session;
 use crate::support::sandbox::Sandbox;
 use crate::support::*;
 
-/// With its call and its result, a turn is then 10 kB.
-pub const RESULT_BYTES: usize = 9000;
+const RESULT_BYTES: usize = 12_000;
 
 fn sandbox() -> Sandbox {
     Sandbox::new(by_turn(vec![done()]))
-}
-
-/// A Claude Code session in which turn N makes `call(N)`.
-pub fn write_session(
-    path: &Path,
-    turns: usize,
-    result_bytes: usize,
-    mut call: impl FnMut(usize) -> (&'static str, Value),
-) {
-    let mut random = fastrand::Rng::with_seed(1);
-    let results = [(); 50].map(|()| prose(&mut random, result_bytes));
-    let (mut file, mut number) = (BufWriter::new(File::create(path).unwrap()), 0_usize);
-    let mut write = |kind: &str, id: String, content: Value| {
-        let uuid = |number| uuid::Uuid::from_u128(number as u128);
-        let message = json!({"id": id, "role": kind, "content": content});
-        let record = json!({"parentUuid": number.checked_sub(1).map(uuid), "cwd": "/app", "type": kind, "message": message, "uuid": uuid(number)});
-        writeln!(file, "{record}").unwrap();
-        number += 1;
-    };
-    write("user", String::new(), json!("do the task"));
-    for turn in 0..turns {
-        let ((name, input), id) = (call(turn), format!("toolu_{turn:024}"));
-        write(
-            "assistant",
-            format!("msg_{turn:024}"),
-            json!([{"type": "tool_use", "id": id, "name": name, "input": input}]),
-        );
-        write(
-            "user",
-            String::new(),
-            json!([{"type": "tool_result", "tool_use_id": id, "content": results[turn % 50]}]),
-        );
-    }
 }
 
 fn random_call(random: &mut fastrand::Rng, files: usize) -> (&'static str, Value) {
@@ -65,7 +30,8 @@ pub fn diff() {
         r#"jq -c '.message.content[]? | select(.type == "tool_use") | {id, name, input}' a.jsonl b.jsonl > /dev/null"#;
     let diff = "diff a.jsonl b.jsonl --json";
     let mut times = Vec::new();
-    for (megabytes, rounds) in [(250, 11), (2500, 1)] {
+    for scale in scales() {
+        let (calls, rounds) = (20_000 * scale, if scale == 1 { 7 } else { 1 });
         // The two differ in one call in a hundred.
         for (name, seed) in [("a.jsonl", 0), ("b.jsonl", u32::MAX)] {
             let call = |turn| {
@@ -74,7 +40,7 @@ pub fn diff() {
                     1000,
                 )
             };
-            write_session(&sandbox.work.join(name), megabytes * 100, RESULT_BYTES, call);
+            write_session(&sandbox.work.join(name), calls, RESULT_BYTES, call);
         }
         sandbox.sh("sync");
         // Files this large drop out of the page cache, and then the disk is what gets measured.
@@ -87,23 +53,27 @@ pub fn diff() {
             [&mut || cached(&|| _ = sandbox.hx(diff, 0)), &mut || cached(&|| _ = sandbox.sh(list_calls))],
         );
         let [ours, jq] = both.clone().map(median);
-        let (measure, against) =
-            (format!("`hx diff` of two {} MB transcripts", thousands(megabytes)), "`jq` listing their calls");
+        let (measure, against) = (
+            format!("`hx diff` of two sessions of {} calls, with results of 12 kB", thousands(calls)),
+            "`jq` listing their calls",
+        );
         match rounds {
             1 => ratio_row(&measure, against, [ours, jq], "s", 0.1),
             _ => close_row(&measure, against, both, 0.1),
         }
-        plain_row("Its memory", peak_megabytes(&sandbox, diff), "MB", Some(200.0).filter(|_| megabytes == 250));
+        plain_row("Its memory", peak_megabytes(&sandbox, diff), "MB", (scale == 1).then_some(200.0));
         times.push(ours);
     }
-    ratio_row("`hx diff` on ten times the input", "250 MB", [times[1], times[0]], "s", 12.0);
+    if let [small, large] = times[..] {
+        ratio_row("`hx diff` on ten times the input", "20,000 calls", [large, small], "s", 12.0);
+    }
 
     let [small, large] = [10_000, 100_000].map(|calls| {
         for (name, seed) in [("a.jsonl", 1), ("b.jsonl", 2)] {
             let mut random = fastrand::Rng::with_seed(seed);
             write_session(&sandbox.work.join(name), calls, 10, |_| random_call(&mut random, 1000));
         }
-        medians(5, [&mut || seconds(|| sandbox.hx(diff, 0))])[0]
+        medians(3, [&mut || seconds(|| sandbox.hx(diff, 0))])[0]
     });
     plain_row("`hx diff` of unrelated runs of 10,000 calls", small, "s", Some(2.0));
     ratio_row("The same with 100,000 calls", "10,000 calls", [large, small], "s", 12.0);
