@@ -63,10 +63,27 @@ pub fn signals_with_origin() -> std::io::Result<mpsc::UnboundedReceiver<(Signal,
 /// Ends every process below `root` but this one: politely for `grace`, then by force.
 /// It walks the tree because `kill(-1)` would reach the host's processes under `--pid host`.
 pub async fn end_descendants(root: Pid, grace: Duration) {
+    end_all(|| living_descendants(root), grace).await;
+}
+
+/// The same, but a checkpoint that is being taken keeps its git.
+pub async fn end_the_agents_work(root: Pid, grace: Duration) {
+    end_all(
+        || Vec::from_iter(living_descendants(root).into_iter().filter(|pid| !takes_a_checkpoint(pid.as_raw()))),
+        grace,
+    )
+    .await;
+}
+
+fn takes_a_checkpoint(pid: i32) -> bool {
+    hx_checkpoint::is_running_git(pid.cast_unsigned())
+}
+
+async fn end_all(living: impl Fn() -> Vec<Pid>, grace: Duration) {
     let started = Instant::now();
     let mut asked = grace.is_zero();
     loop {
-        let alive = living_descendants(root);
+        let alive = living();
         if alive.is_empty() || started.elapsed() > grace + KILL_PATIENCE {
             return;
         }
@@ -80,12 +97,13 @@ pub async fn end_descendants(root: Pid, grace: Duration) {
     }
 }
 
-/// Ends this process's own children. What they leave running passes to PID 1, and lives on.
+/// Ends this process's own children, but for a checkpoint's git. What they leave running passes to PID 1, and lives on.
 pub async fn end_children() {
     let started = Instant::now();
     while started.elapsed() < KILL_PATIENCE {
         let children = children_by_parent().remove(&Pid::this().as_raw()).unwrap_or_default();
-        let alive: Vec<_> = children.into_iter().filter(|(_, is_alive)| *is_alive).collect();
+        let alive: Vec<_> =
+            children.into_iter().filter(|(pid, is_alive)| *is_alive && !takes_a_checkpoint(*pid)).collect();
         if alive.is_empty() {
             return;
         }
@@ -98,7 +116,7 @@ pub async fn end_children() {
 
 /// Kills all that hangs from this process now: the agent program, and the commands that it is waiting for.
 pub fn kill_attached() {
-    for pid in living_descendants(Pid::this()) {
+    for pid in living_descendants(Pid::this()).into_iter().filter(|pid| !takes_a_checkpoint(pid.as_raw())) {
         let _ = kill(pid, Signal::SIGKILL);
     }
 }

@@ -20,7 +20,10 @@ mod snapshot;
 
 pub use archive::{Archive, Change, FileKind};
 pub use content::{Folders, is_pack_name, pack_name_of};
-pub use git::{Git, IndexEntry, Listed, SUBMODULE_MODE, UserGit, disarm, git_command, lfs, operation, quoted};
+pub use git::{
+    Git, IndexEntry, Listed, SUBMODULE_MODE, UserGit, disarm, git_command, is_running_git, lfs, operation, quoted,
+    why_it_failed,
+};
 pub use ignores::Ignores;
 pub use index::{Checkpoint, INDEX, Index};
 pub use originals::{FileContent, Originals};

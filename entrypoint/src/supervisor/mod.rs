@@ -174,7 +174,7 @@ impl Run {
         let mut checker = work.checker.take().filter(|_| is_checked);
         match checker {
             Some(_) => processes::end_children().await,
-            None => processes::end_descendants(getppid(), TERM_GRACE).await,
+            None => processes::end_the_agents_work(getppid(), TERM_GRACE).await,
         }
         let patience = match stop.reason {
             // A check needs to know all that has changed.

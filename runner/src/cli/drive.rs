@@ -123,7 +123,8 @@ impl Args {
         if let Some(start) = plan.starts.first()
             && (plan.subjects.len() == 1 || !plan.is_a_case(0))
         {
-            start.recorded.caveats.iter().chain(&start.recorded.doubts).for_each(|caveat| tracing::warn!("{caveat}"));
+            let doubts = text::doubts_in_brief(&start.recorded.doubts, "the --json output");
+            start.recorded.caveats.iter().chain(&doubts).for_each(|caveat| tracing::warn!("{caveat}"));
             start.recorded.missing.iter().for_each(|missing| tracing::warn!("not restored: {missing}"));
             plan.runtimes[0].overrides.iter().for_each(|change| tracing::info!("Overridden in every arm: {change}"));
         }
@@ -142,8 +143,9 @@ fn end_early(sampler: Sampler, halt: Halt) -> Result<Experiment> {
     match halt {
         Halt::Interrupted => tracing::warn!("interrupted; go on with `{}`", continuation(&experiment)),
         Halt::MaxCost => {
-            let limit = if experiment.plan.max_cost.is_some() { "--max-cost" } else { "the most that it may spend" };
-            tracing::warn!("{limit} is reached; go on with `{} --max-cost USD`", continuation(&experiment))
+            let limit = if experiment.plan.max_cost.is_some() { "--max-cost" } else { "the default spending limit" };
+            let (command, budget) = (continuation(&experiment), experiment.larger_budget());
+            tracing::warn!("{limit} is reached; go on with `{command} --max-cost {budget}`")
         }
         Halt::Lost | Halt::Invalid => {}
     }
@@ -168,11 +170,15 @@ pub fn conclude(globals: &Globals, experiment: &Experiment) -> Result<u8> {
     let conclusion = experiment.conclusion();
     experiment.save_verdict(&conclusion)?;
     globals.report(&conclusion, |out| {
-        let (report, id) = (conclusion.report(), short_id(&experiment.plan.id));
+        let mut report = conclusion.report();
+        let page = format!("hx report {} --out report.html", short_id(&experiment.plan.id));
+        if report.next.is_empty() {
+            report.next.push(page);
+        } else {
+            report.key_facts.push(("Every sample", page));
+        }
         out.line("");
         report.show(out);
-        out.wrapped([""; 2], DIM, &format!("For every sample and its files: hx report {id} --out report.html"), 3);
-        report.show_next(out);
     })?;
     let was_interrupted = experiment.log.halt == Some(Halt::Interrupted);
     Ok(if was_interrupted { StopReason::Cancelled.exit_code() } else { conclusion.exit_code() })

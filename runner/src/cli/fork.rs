@@ -8,6 +8,7 @@ use super::{Globals, input};
 use crate::error::Result;
 use crate::machine::config::{Choices, default_image};
 use crate::recorded::fork::{Cut, create_empty_dir};
+use crate::recorded::text;
 use crate::recorded::transcript::Source;
 
 /// Write the folder from which plain `podman run` starts a sample
@@ -49,7 +50,8 @@ pub fn run(globals: &Globals, args: Args) -> Result<u8> {
         .err()
         .map(|error| format!("{error}, so a sample starts with no files; --cwd adds some."));
     let caveats = Vec::from_iter(cut.caveats.iter().cloned().chain(lacks_files));
-    caveats.iter().chain(&cut.doubts).for_each(|caveat| tracing::warn!("{caveat}"));
+    let doubts = text::doubts_in_brief(&cut.doubts, "the --json output");
+    caveats.iter().chain(&doubts).for_each(|caveat| tracing::warn!("{caveat}"));
 
     let dir = create_empty_dir(&args.out, "choose another --out")?;
     let restored = cut.write(&dir)?;

@@ -120,11 +120,14 @@ fn show_survey(globals: &Globals, common: &drive::Args, survey: &Survey) -> Resu
         for part in &parts.tested {
             out.fitted(&format!("{}  ", text::visible(&part.place())), DIM, &part.text);
         }
+        let kept = match parts.kept.len() {
+            0 => String::new(),
+            kept => format!(" --keep leaves {} in place, untested.", text::count(kept, "more part")),
+        };
         out.paragraph(&format!(
-            "It would test {} on {}, and keep {} untested. {}",
+            "It would test {} on {}.{kept} {}",
             text::count(parts.tested.len(), "part"),
             text::count(survey.cases.live.len(), "case"),
-            parts.kept.len(),
             cost.in_words(max_samples, common.jobs.into(), common.max_cost)
         ));
     })

@@ -7,6 +7,7 @@ use serde::Serialize;
 use super::{Plan, Start};
 use crate::recorded::compare::{Aspect, Group, Sample, image_digest};
 use crate::recorded::fork::Origin;
+use crate::recorded::text;
 
 const NEVER_RESTORED: &str = "running processes, and files outside the workspace";
 
@@ -105,6 +106,7 @@ impl Fidelity {
             (!self.overrides.is_empty()).then(|| format!("Overridden in every arm: {}.", self.overrides.join(", "))),
             Some(format!("Not restored: {}.", self.not_restored.join(", "))),
         ];
-        self.caveats.iter().chain(&self.doubts).cloned().chain(groups.into_iter().flatten()).collect()
+        let doubts = text::doubts_in_brief(&self.doubts, "the --json output");
+        self.caveats.iter().cloned().chain(doubts).chain(groups.into_iter().flatten()).collect()
     }
 }

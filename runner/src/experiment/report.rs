@@ -15,7 +15,7 @@ use crate::task::treatment::{Arm, ArmKind};
 
 impl<'a> Report<'a> {
     /// An experiment that is cut short says so in its headline, is never green, and fails in JUnit.
-    pub fn of_experiment(experiment: &Experiment, status: &Status, headline: &str, tone: Tone) -> Self {
+    pub fn of_experiment(experiment: &Experiment, status: &Status, headline: &str, tone: Tone, answer: &str) -> Self {
         let (plan, id) = (&experiment.plan, short_id(&status.id));
         let only_subject = plan.subjects.first().filter(|_| !plan.kind.runs_cases());
         let samples = text::count(experiment.log.settled_count(), "sample");
@@ -40,6 +40,7 @@ impl<'a> Report<'a> {
             kind: status.kind,
             title: format!("hx {} {id}", status.kind),
             headline: headline.to_owned(),
+            answer: answer.to_owned(),
             tone,
             key_facts: key_facts.into_iter().filter_map(known).collect(),
             facts: facts.into_iter().filter_map(known).collect(),
@@ -55,15 +56,26 @@ impl<'a> Report<'a> {
         }
         if !status.complete && !matches!(status.stopped_because, Some("invalid" | "lost")) {
             report.headline = format!("Incomplete: {}", headline.to_lowercase());
+            report.answer = format!("The experiment is not finished, so this is only the result so far. {answer}");
             report.tone = if tone == Tone::Bad { tone } else { Tone::Open };
         }
         // Grading again buys no samples.
         let can_go_on = if status.regraded { experiment.log.ungraded().next().is_some() } else { !status.complete };
         if can_go_on && status.running == 0 && status.stopped_because != Some("invalid") {
-            let budget = if status.stopped_because == Some("max_cost") { " --max-cost USD" } else { "" };
-            report.next.push(format!("hx {} --continue {id}{budget}", plan.command()));
+            let mut command = format!("hx {} --continue {id}", plan.command());
+            if status.stopped_because == Some("max_cost") {
+                command += &format!(" --max-cost {}", experiment.larger_budget());
+            }
+            report.next.push(command);
         }
         report
+    }
+}
+
+impl Experiment {
+    /// A `--max-cost` to go on with: twice the last one, or twice what it has spent, in whole dollars.
+    pub fn larger_budget(&self) -> f64 {
+        (2.0 * self.log.spent.cost_usd.max(self.plan.max_cost.unwrap_or(0.0))).ceil().max(1.0)
     }
 }
 
@@ -97,14 +109,15 @@ fn status_in_words(experiment: &Experiment, status: &Status) -> String {
     match status.stopped_because {
         Some("samples") => "Complete".into(),
         Some("clear") => "Complete: it stopped once the answer was clear".into(),
-        Some("futile") => "Complete: it stopped since going on was unlikely to show anything".into(),
+        Some("futile") => "Complete: it stopped early, since more samples were unlikely to change the answer".into(),
         Some("max_samples") => "Complete: it took all the samples that it was allowed".into(),
         Some("max_cost") if experiment.plan.max_cost.is_none() => {
-            "Incomplete: the samples cost far more than their recordings".into()
+            "Incomplete: it stopped at the default spending limit, since samples cost far more than the recorded run"
+                .into()
         }
         Some("max_cost") => "Incomplete: --max-cost was reached".into(),
         Some("interrupted") => "Incomplete: it was interrupted".into(),
-        Some("lost") => "Incomplete: it stopped since samples were being lost".into(),
+        Some("lost") => "Incomplete: it stopped since too many samples failed to run".into(),
         Some(_) => "Incomplete: it stopped since the arms cannot be compared".into(),
         None if status.running > 0 => format!("Incomplete: {} still running", text::count(status.running, "sample")),
         None => "Incomplete: some samples have not run".into(),
@@ -185,9 +198,9 @@ pub fn losses<'a>(groups: impl IntoIterator<Item = &'a Group>) -> Vec<String> {
         notes.extend(lost.take(LISTED).map(|why| format!("Left out of {}: {why}", group.name)));
         replaced.extend((group.losses.replaced > 0).then(|| format!("{} in {}", group.losses.replaced, group.name)));
     }
-    notes.extend(
-        (!replaced.is_empty()).then(|| format!("Attempts that were lost or cut short: {}.", replaced.join(", "))),
-    );
+    notes.extend((!replaced.is_empty()).then(|| {
+        format!("Attempts that failed to run or were cut short, and so are not counted: {}.", replaced.join(", "))
+    }));
     notes
 }
 
@@ -198,10 +211,10 @@ pub fn barren_check<'a>(groups: impl IntoIterator<Item = &'a Group>) -> Option<S
     let check = first.traced.check.as_ref()?;
     let ending = check.exit_code.map_or("did not finish".into(), |code| format!("exited {code}"));
     if !check.tampered.is_empty() {
-        return Some("No sample passed the check without changing the files that it rests on.".into());
+        return Some("No sample passed the check without changing the protected files that it depends on.".into());
     }
     let words = check.output.lines().next_back().map(|line| format!(": {}", text::fit(line, 200))).unwrap_or_default();
-    Some(format!("No sample passed the check. In the first it {ending}{words}"))
+    Some(format!("No sample passed the check. In the first sample, the check {ending}{words}"))
 }
 
 pub fn dollars(usd: Option<f64>) -> String {

@@ -76,7 +76,7 @@ pub fn run(command: &mut Command, input: &[u8]) -> io::Result<Vec<u8>> {
     let fed = child.stdin.take().map_or(Ok(()), |mut stdin| stdin.write_all(input));
     let output = child.wait_with_output()?;
     if !output.status.success() {
-        return Err(io::Error::other(format!("git failed: {}", String::from_utf8_lossy(&output.stderr).trim())));
+        return Err(io::Error::other(format!("git failed: {}", hx_checkpoint::why_it_failed(&output))));
     }
     fed.map(|()| output.stdout)
 }

@@ -24,7 +24,7 @@ pub fn render(report: &Report) -> Result<String, quick_junit::SerializeError> {
     suite.add_test_cases(rules.chain(tests)).set_system_out(format!(
         "{}. {}",
         report.headline,
-        report.summary.join(" ")
+        format!("{} {}", report.answer, report.summary.join(" ")).trim()
     ));
     quick_junit::Report::new("hx").add_test_suite(suite).to_string()
 }

@@ -24,6 +24,10 @@ const WORD_JOINER: char = '\u{2060}';
 
 pub fn render(report: &Report, masker: &Masker) -> String {
     let mut parts = vec![format!("## {}: {}", plain(&report.title), plain(&report.headline))];
+    parts.push(plain(&text::fit(&report.answer, PARAGRAPH_COLUMNS)));
+    if !report.next.is_empty() {
+        parts.push(format!("Next:\n\n{}", block("sh", &report.next.join("\n"))));
+    }
     parts.extend(report.summary.iter().take(LISTED).map(|paragraph| plain(&text::fit(paragraph, PARAGRAPH_COLUMNS))));
     parts.push(
         report
@@ -63,7 +67,6 @@ pub fn render(report: &Report, masker: &Masker) -> String {
         parts.extend(changes.map(|changes| folded("File changes", &block("diff", &changes))));
     }
     parts.push(report.notes.iter().take(LISTED).map(|note| format!("- {}\n", plain(&text::fit(note, 400)))).collect());
-    parts.extend((!report.next.is_empty()).then(|| format!("Next:\n\n{}", block("sh", &report.next.join("\n")))));
     let facts = report.facts.iter().map(|(label, value)| format!("- {label}: {}\n", code(value)));
     parts.push(folded("Details", &facts.collect::<String>()));
     parts.iter().map(|part| part.trim_end()).filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n") + "\n"
@@ -119,7 +122,7 @@ fn behaviours(comparison: &Comparison) -> String {
         let p = if it.is_significant() { format!("**{}**", p_text(it.p_adjusted)) } else { p_text(it.p_adjusted) };
         vec![cell(&it.name), it.rates.shares.to_string(), text::points(it.rates.interval), p]
     });
-    table(&["Behaviour", "Control → patched", "Shift in points (95%)", "Corrected p"], rows)
+    table(&["Behaviour", "Control → patched", "Change in percentage points (95% interval)", "Adjusted p"], rows)
 }
 
 fn pass_rates(curve: &Curve) -> String {
@@ -127,7 +130,7 @@ fn pass_rates(curve: &Curve) -> String {
         let [low, high] = share.interval(ALPHA).map(|end| 100.0 * end);
         vec![format!("turn:{anchor}"), share.to_string(), format!("{low:.0}% to {high:.0}%")]
     });
-    folded("The pass rate along the turns", &table(&["From", "Passed", "95% interval"], rows))
+    folded("The pass rate from each turn", &table(&["From", "Passed", "95% interval"], rows))
 }
 
 fn typical_pair(diff: &Diff, masker: &Masker) -> String {
@@ -138,7 +141,7 @@ fn typical_pair(diff: &Diff, masker: &Masker) -> String {
             lines += &format!("{sign} {}\n", row::title(call, masker));
         }
     }
-    if lines.is_empty() { lines } else { folded("One typical pair", &block("diff", &lines)) }
+    if lines.is_empty() { lines } else { folded("A typical sample of each arm, compared", &block("diff", &lines)) }
 }
 
 /// One paragraph in which nothing is markup.

@@ -46,7 +46,9 @@ pub struct Report<'a> {
     pub title: String,
     pub headline: String,
     pub tone: Tone,
-    /// Paragraphs.
+    /// What was found, in a plain sentence. Every format puts it first, and `next` after it.
+    pub answer: String,
+    /// Paragraphs, with the figures behind the answer.
     pub summary: Vec<String>,
     /// The task, the cost and whether it is complete.
     pub key_facts: Vec<(&'static str, String)>,
@@ -146,7 +148,11 @@ impl Report<'_> {
         let quotes = self.quotes.iter_mut().chain(self.accounts.iter_mut().flat_map(|it| &mut it.quotes));
         let passages = self.listings.iter_mut().flat_map(|it| &mut it.passages).map(|passage| &mut passage.text);
         let quotes = quotes.map(|quote| &mut quote.text).chain(passages);
-        for text in quotes.chain(&mut self.summary).chain(self.key_facts.iter_mut().map(|(_, fact)| fact)) {
+        for text in quotes
+            .chain(&mut self.summary)
+            .chain([&mut self.answer])
+            .chain(self.key_facts.iter_mut().map(|(_, fact)| fact))
+        {
             *text = masker.text(text).into_owned();
         }
         let rendered = match format {

@@ -1,4 +1,4 @@
-//! A report in the terminal. The verdict comes last, where a terminal leaves the eye.
+//! A report in the terminal. The verdict and the next command come first, and the evidence follows.
 
 use anstyle::Style;
 use hx_policy::stats::ALPHA;
@@ -28,6 +28,24 @@ impl Tone {
 
 impl Report<'_> {
     pub fn show(&self, out: &mut Out) {
+        out.fitted("", self.tone.style().bold(), &format!("Verdict: {}", self.headline));
+        out.paragraph(&self.answer);
+        for command in &self.next {
+            out.line(format!("{} {}", paint(BOLD, "Next:"), text::visible(command)));
+        }
+        out.line("");
+        self.summary.iter().for_each(|paragraph| out.paragraph(paragraph));
+        for rule in self.rules {
+            let lead = if rule.held { paint(GREEN, "Rule held: ") } else { paint(RED, "Rule failed: ") };
+            out.wrapped([&lead, "  "], Style::new(), &format!("{}: {}", rule.rule, rule.detail), 4);
+        }
+        if !self.summary.is_empty() || !self.rules.is_empty() {
+            out.line("");
+        }
+        self.show_evidence(out);
+    }
+
+    fn show_evidence(&self, out: &mut Out) {
         if let Some(diff) = &self.diff {
             out.wrapped([""; 2], DIM, "One typical control sample against one typical patched sample:", 2);
             display::diff::show(out, diff);
@@ -45,22 +63,6 @@ impl Report<'_> {
         self.notes.iter().for_each(|note| out.wrapped(["· ", "  "], DIM, note, usize::MAX));
         for (label, fact) in &self.key_facts {
             out.fitted("· ", DIM, &format!("{label}: {fact}"));
-        }
-        if !self.notes.is_empty() || !self.key_facts.is_empty() {
-            out.line("");
-        }
-
-        out.fitted("", self.tone.style().bold(), &format!("Verdict: {}", self.headline));
-        self.summary.iter().for_each(|paragraph| out.paragraph(paragraph));
-        for rule in self.rules {
-            let lead = if rule.held { paint(GREEN, "held:   ") } else { paint(RED, "failed: ") };
-            out.wrapped([&lead, "        "], Style::new(), &format!("{} ({})", rule.rule, rule.detail), 3);
-        }
-    }
-
-    pub fn show_next(&self, out: &mut Out) {
-        for command in &self.next {
-            out.line(format!("{} {}", paint(BOLD, "Next:"), text::visible(command)));
         }
     }
 }
@@ -88,7 +90,7 @@ fn show_behaviours(out: &mut Out, comparison: &Comparison, has_rivals: bool) {
     out.wrapped(
         ["  "; 2],
         DIM,
-        &format!("* marks a difference beyond chance.{}", more.unwrap_or_default()),
+        &format!("* marks a difference that chance is unlikely to explain.{}", more.unwrap_or_default()),
         usize::MAX,
     );
     out.line("");

@@ -174,7 +174,7 @@ fn a_fork_is_for_the_agent_that_is_asked_for_in_the_folder_of_the_anchor() {
     sandbox.hx("fork claude.jsonl --anchor turn:1 --out d --agent codex", 2).complains("--agent claude");
     sandbox
         .hx("fork last --anchor turn:1 --out d --agent claude", 2)
-        .complains("Claude Code cannot continue a run that pi made");
+        .complains("you asked for Claude Code, but pi made this run");
     let sandbox = sandbox.var("HX_AGENT", "claude");
     assert_contains(&sandbox.hx("fork claude.jsonl --anchor turn:1 --out d", 0).stdout, "localhost/hx-agent-claude");
     assert!(!sandbox.hx("fork last --anchor turn:1 --out e", 0).stdout.contains("hx-agent-claude"));

@@ -78,6 +78,7 @@ fn the_other_kinds_of_format_2() {
         for (key, value) in without_paths {
             let figures = |value: &Value| match key.as_str() {
                 "expectations" => without_prose(&to_ten_places(value)),
+                "summary" => value.is_string().into(),
                 _ => to_ten_places(value),
             };
             assert_eq!(figures(&judged[key]), figures(value), "{kind}: {key}");

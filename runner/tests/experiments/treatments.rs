@@ -111,7 +111,7 @@ fn another_model_gets_a_verdict_and_both_arms_their_costs() {
     }));
     sandbox.record("--env HX_MODEL_PRICE=100,0");
     let printed = sandbox.hx(&format!("replay last --anchor turn:1 --try-model wordy --samples 4 {CHECK}"), 0);
-    assert_contains(&printed.stdout, "wordy    Better  4/4     0.029  $0.30        $0.30");
+    assert_contains(&printed.stdout, "wordy    Better  4/4     0.029  $0.30            $0.30");
 
     let replay = sandbox.json("report last", 0);
     let cents = |usd: &Value| usd.as_f64().map(|usd| (100.0 * usd).round());

@@ -3,7 +3,8 @@
 use std::ffi::OsString;
 use std::io::{self, BufRead, BufReader, Seek, Write};
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::{Child, Command, Output, Stdio};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 const SETTINGS: [&str; 2] = ["core.fsmonitor=false", "core.hooksPath=/dev/null"];
@@ -13,6 +14,40 @@ const VARS: [(&str, &str); 2] = [("GIT_OPTIONAL_LOCKS", "0"), ("GIT_NO_LAZY_FETC
 /// An editor's `git status` holds the index's lock for a moment.
 const LOCK_RETRIES: u32 = 20;
 const LOCK_PAUSE: Duration = Duration::from_millis(100);
+
+static RUNNING: Mutex<Vec<u32>> = Mutex::new(Vec::new());
+
+fn running() -> MutexGuard<'static, Vec<u32>> {
+    RUNNING.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Whether a `Git` is waiting for this process. A checkpoint is taken on another thread, so whoever ends the agent's
+/// processes meanwhile has to leave these alone.
+pub fn is_running_git(pid: u32) -> bool {
+    running().contains(&pid)
+}
+
+/// The lock is held from before the process exists, so nobody can see it and find it missing from the list.
+fn start(command: &mut Command) -> io::Result<Child> {
+    let mut running = running();
+    let child = command.spawn()?;
+    running.push(child.id());
+    Ok(child)
+}
+
+fn wait_for(child: Child) -> io::Result<Output> {
+    let (pid, ended) = (child.id(), child.wait_with_output());
+    running().retain(|other| *other != pid);
+    ended
+}
+
+/// What a process that failed printed on standard error or, if that is nothing, its exit status or signal.
+pub fn why_it_failed(ended: &Output) -> String {
+    match String::from_utf8_lossy(&ended.stderr).trim() {
+        "" => format!("it printed nothing, and ended with {}", ended.status),
+        complaint => complaint.to_owned(),
+    }
+}
 
 /// Git in `dir`, with the user's own settings and logins. It runs no hook and no file monitor, takes no folder that it
 /// happens to be in for a bare repository, and ignores the repository that the caller's variables point to.
@@ -65,7 +100,7 @@ impl Git {
         loop {
             file.rewind()?;
             let ended = self.command(args).stdin(file.try_clone()?).stdout(Stdio::null()).output()?;
-            let failure = failure(args, &ended.stderr);
+            let failure = failure(args, &ended);
             if ended.status.success() {
                 return Ok(());
             } else if !failure.to_string().contains(".lock") || retries.next().is_none() {
@@ -112,12 +147,12 @@ impl Git {
         stdout: Stdio,
         receive: impl FnOnce(&mut dyn BufRead) -> io::Result<T>,
     ) -> io::Result<T> {
-        let mut child = self.command(args).stdout(stdout).spawn().map_err(crate::at(Path::new("git")))?;
+        let mut child = start(self.command(args).stdout(stdout)).map_err(crate::at(Path::new("git")))?;
         let mut stdin = io::BufWriter::with_capacity(1 << 16, child.stdin.take().expect("stdin is piped"));
         let stdout = child.stdout.take();
         let (fed, received, ended) = std::thread::scope(|scope| {
             let feeder = scope.spawn(move || input(&mut stdin).and_then(|()| stdin.flush()));
-            let waiter = scope.spawn(move || child.wait_with_output());
+            let waiter = scope.spawn(move || wait_for(child));
             let received = match stdout {
                 Some(stdout) => receive(&mut BufReader::with_capacity(1 << 16, stdout)),
                 None => receive(&mut io::empty()),
@@ -130,7 +165,7 @@ impl Git {
         if ended.status.success() || (ended.status.code().is_none() && received.is_err()) {
             return received;
         }
-        Err(failure(args, &ended.stderr))
+        Err(failure(args, &ended))
     }
 
     fn command(&self, args: &[&str]) -> Command {
@@ -151,8 +186,8 @@ impl Git {
     }
 }
 
-fn failure(args: &[&str], stderr: &[u8]) -> io::Error {
-    let complaint = String::from_utf8_lossy(stderr).split_whitespace().collect::<Vec<_>>().join(" ");
+fn failure(args: &[&str], ended: &Output) -> io::Error {
+    let complaint = why_it_failed(ended).split_whitespace().collect::<Vec<_>>().join(" ");
     let name = args.iter().find(|arg| !arg.starts_with('-') && !arg.contains('=')).unwrap_or(&"");
     io::Error::other(format!("git {name} failed: {complaint}"))
 }
@@ -164,4 +199,29 @@ pub fn quoted(path: &[u8]) -> String {
         _ => format!("\\{byte:03o}"),
     };
     format!("\"{}\"", path.iter().map(escape).collect::<String>())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_git_is_known_while_it_runs_and_a_silent_end_is_named() {
+        let git = Git::in_dir(Path::new("/"));
+        let mut pid = 0;
+        // An alias runs in a shell whose parent is git. It goes on until git is gone.
+        let args = ["-c", "alias.wait=!echo $PPID; exec >&- 2>&-; while kill -0 $PPID; do sleep 0.05; done", "wait"];
+        let killed = git.read(&args, b"", |output| {
+            let mut line = String::new();
+            output.read_line(&mut line)?;
+            pid = line.trim().parse().unwrap();
+            assert!(is_running_git(pid));
+            Command::new("sh").args(["-c", &format!("kill -9 {pid}")]).status()
+        });
+        assert_eq!(
+            killed.unwrap_err().to_string(),
+            "git wait failed: it printed nothing, and ended with signal: 9 (SIGKILL)"
+        );
+        assert!(!is_running_git(pid));
+    }
 }

@@ -17,7 +17,7 @@ mod state;
 mod user;
 
 pub(crate) use capture::{Look, Watch};
-pub use command::{Git, git_command, quoted};
+pub use command::{Git, git_command, is_running_git, quoted, why_it_failed};
 pub use index::{IndexEntry, Listed, SUBMODULE_MODE};
 pub(crate) use repository::{Repository, RepositoryChange};
 pub(crate) use restore::write_in;

@@ -162,5 +162,5 @@ impl Launch<'_> {
 }
 
 pub fn cannot_honour(agent: Agent, variable: &str, why: &str) -> Stop {
-    Stop::bad_input(format!("{} cannot honour {variable}: {why}", agent.title()))
+    Stop::bad_input(format!("this run's agent is {}, which cannot use {variable}: {why}", agent.title()))
 }

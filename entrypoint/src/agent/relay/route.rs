@@ -41,8 +41,15 @@ impl Route {
         let base_url = keyed.map(|route| reroute(vars, &route.bases[0].seen));
 
         if let Some((endpoint, base_url)) = inputs.endpoint.as_ref().zip(base_url.clone()) {
-            if endpoint.api.is_some_and(|api| api != provider.api) {
-                return Err(cannot_honour(agent, vars::MODEL_API, &format!("it speaks only {}", provider.api)));
+            if let Some(api) = endpoint.api.filter(|api| *api != provider.api) {
+                let mut why = format!(
+                    "that asks for {api}, and it speaks only {}. Unset the variable, and each agent uses its own API",
+                    provider.api
+                );
+                if inputs.fork().is_some() {
+                    why += ". A recorded run or case keeps the agent that made it, whatever HX_AGENT says, and --try-agent changes only its own arm";
+                }
+                return Err(cannot_honour(agent, vars::MODEL_API, &why));
             }
             return Ok(Self { provider, model, base_url, is_endpoint: true });
         }

@@ -45,7 +45,7 @@ impl Expectation {
             let mut deciding = Self::deciding(rule, each)?;
             if !is_complete {
                 deciding.held = false;
-                deciding.detail += "; no rule holds while the experiment is incomplete";
+                deciding.detail += "; the experiment is not finished, so the rule counts as failed";
             }
             Some(deciding)
         };
@@ -97,7 +97,10 @@ impl Expectation {
 
     fn measure(&mut self, rule: &Rule, contrast: &Contrast) {
         (self.rates, self.p_value) = (Some(Rates::new(contrast.shares)), Some(contrast.p_value));
-        self.detail = format!("{}, p = {}", contrast.shares, p_text(contrast.p_value));
+        let (Arms { control, patched }, p) = (contrast.shares, p_text(contrast.p_value));
+        let did = if rule.pattern().is_some() { "made that call" } else { "passed" };
+        let counts = format!("{control} {did} in the control and {patched} in the other arm");
+        self.detail = format!("{counts} (p = {p})");
         self.held = match rule {
             Rule::CheckNotWorse(points) => contrast.is_not_worse(points.map(|points| points / 100.0)),
             Rule::Avoids(_) => contrast.shown == Some(Direction::Fewer),
@@ -106,9 +109,8 @@ impl Expectation {
         if let (Rule::CheckNotWorse(_), None) = (rule, contrast.shown) {
             let points = (100.0 * contrast.possible_loss).ceil();
             self.possible_loss = Some(points);
-            let Arms { control, patched } = contrast.shares;
-            let unnoticed = format!("a fall of up to {} is not ruled out", text::count(points as usize, "point"));
-            self.detail = format!("{control} passed in the control and {patched} in the other arm; {unnoticed}");
+            let points = text::count(points as usize, "percentage point");
+            self.detail = format!("{counts}; the true pass rate could still be up to {points} lower");
         } else if matches!(rule, Rule::CheckNotWorse(_)) && self.held {
             self.possible_loss = Some(0.0);
         }

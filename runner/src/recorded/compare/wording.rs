@@ -24,17 +24,28 @@ impl Finding {
     pub fn words(self) -> &'static str {
         headline(self)
     }
+
+    /// In a plain sentence. `what` names the treatment, such as "the note".
+    pub fn answer(self, what: &str) -> String {
+        match self {
+            Self::Invalid => "The samples cannot be compared, so nothing can be concluded.".into(),
+            Self::Better => format!("The agent passes more often with {what}."),
+            Self::Worse => format!("The agent passes less often with {what}."),
+            Self::Different => {
+                format!("The agent behaves differently with {what}, but it is not shown to do better or worse.")
+            }
+            Self::Undecided => format!("It is not clear yet whether {what} makes a difference."),
+            Self::NotDetected => format!("No effect of {what} was detected. That does not prove that there is none."),
+            Self::TooFewRuns => format!("There are too few samples to tell whether {what} makes a difference."),
+        }
+    }
 }
 
 impl CheckOutcome {
     pub fn sentence(&self) -> String {
-        let finding = match self.verdict {
-            Shift::Better => "better",
-            Shift::Worse => "worse",
-            Shift::NotDetected => "not shown to be better or worse",
-        };
-        let (shares, p) = (self.rates.shares, p_text(self.p_value));
-        format!("Samples that passed: {shares} (p = {p}). The patched arm is {finding}.")
+        let (Arms { control, patched }, p) = (self.rates.shares, p_text(self.p_value));
+        let caution = if self.verdict == Shift::NotDetected { " That could be chance." } else { "" };
+        format!("{control} samples passed in the control, and {patched} in the patched arm (p = {p}).{caution}")
     }
 }
 
@@ -45,11 +56,12 @@ impl Judgement {
             return None;
         }
         let Some(best) = self.best else { return Some("No treatment is shown to beat the control.".into()) };
-        let rivals = if self.best_beats_the_others { "and also" } else { "but is not shown" };
-        Some(format!(
-            "The best is \"{}\". It is shown to beat the control, {rivals} to beat the others.",
-            self.comparisons[best].name
-        ))
+        let name = &self.comparisons[best].name;
+        Some(if self.best_beats_the_others {
+            format!("\"{name}\" is shown to beat the control and the other treatments.")
+        } else {
+            format!("\"{name}\" did best. It is shown to beat the control, but not the other treatments.")
+        })
     }
 }
 
@@ -60,16 +72,16 @@ pub(super) fn summary(comparison: &Comparison, flaw: Option<&str>) -> String {
         Verdict::Changed => changed(comparison),
         Verdict::NotDetected => not_detected(comparison),
         Verdict::Undecided => format!(
-            "At its last look, with {control} control and {patched} patched samples, the answer was not clear. More are needed."
+            "With {control} control and {patched} patched samples, the answer is not clear. More samples are needed."
         ),
         Verdict::TooFewRuns => {
             let needed = (1..).find(|count| stats::can_reach(Arms { control: *count, patched: *count }, ALPHA));
             let advice = match needed.filter(|needed| control.min(patched) < *needed) {
                 Some(needed) => format!("At least {needed} per arm are needed, and 10 find most large changes."),
-                None => "Each further arm or look takes a few more.".into(),
+                None => "Several treatments, or stopping early, need a few more.".into(),
             };
             format!(
-                "With {control} control and {patched} patched samples, even a perfect split could be chance. {advice}"
+                "With {control} control and {patched} patched samples, even the largest possible difference could be chance. {advice}"
             )
         }
     }
@@ -93,7 +105,7 @@ fn not_detected(comparison: &Comparison) -> String {
     let all = comparison.behaviours.iter().map(|behaviour| &behaviour.rates).chain([&never_seen]);
     let widest = all.flat_map(|rates| rates.interval).map(f64::abs).fold(0.0, f64::max);
     format!(
-        "The arms' behaviours differ no more than chance can explain. One could still have moved by up to {} \
+        "The arms differ no more than chance can explain. The rate of a behaviour could still have moved by up to {} \
          percentage points; more samples would narrow that.",
         (100.0 * widest).ceil()
     )

@@ -32,8 +32,9 @@ impl Continuation {
         if let Some((settings, named)) = recorded.as_ref().zip(config::named_agent(choices)?)
             && named != settings.agent
         {
-            let why = format!("{} cannot continue a run that {} made", named.title(), settings.agent.title());
-            return Err(Error::usage(why).hint("leave out --agent"));
+            let (asked, own) = (named.title(), settings.agent.title());
+            let why = format!("you asked for {asked}, but {own} made this run, and only that agent can continue it");
+            return Err(Error::usage(why).hint(format!("leave out --agent to continue with {own}; to compare agents, save the run with `hx case add` and run `hx test --try-agent {named}`")));
         }
         let agent = match &recorded {
             Some(settings) => own.filter(|own| *own == settings.agent).unwrap_or_default(),
@@ -41,7 +42,7 @@ impl Continuation {
         };
         let is_native = own == Some(agent);
         if !is_native && agent != Agent::default() {
-            return Err(Error::usage(format!("{} cannot go on from this {format}", agent.title()))
+            return Err(Error::usage(format!("you asked for {}, which cannot continue this {format}", agent.title()))
                 .hint(format!("give --agent {}", own.unwrap_or_default())));
         }
 

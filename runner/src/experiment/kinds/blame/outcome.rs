@@ -12,6 +12,7 @@ use super::{BlamePlan, Story};
 use crate::experiment::{Experiment, Fidelity, Kind, Status};
 use crate::machine::store::Home;
 use crate::recorded::compare::{self, Group, p_text};
+use crate::recorded::text;
 
 pub struct Outcome<'a> {
     pub experiment: &'a Experiment,
@@ -89,36 +90,47 @@ impl<'a> Outcome<'a> {
     }
 
     pub fn summary(&self) -> String {
-        let ([first, last], samples) = (self.found.range, self.found.samples);
+        Vec::from_iter([self.answer()].into_iter().chain(self.evidence())).join(" ")
+    }
+
+    pub(super) fn answer(&self) -> String {
+        let [first, last] = self.found.range;
+        match self.found.verdict {
+            _ if self.flaw.is_some() => "The samples cannot be trusted, so nothing can be concluded.".into(),
+            Verdict::Found { turn } => format!(
+                "The run went wrong in turn {turn}: retries pass more often from just before it than from just after it."
+            ),
+            Verdict::FromTheStart => {
+                "Every retry failed, even from the earliest turn. No single turn is to blame.".into()
+            }
+            Verdict::NoFall => {
+                "Retries pass even from the last turn, so no turn is to blame. The run may just have been cut short."
+                    .into()
+            }
+            Verdict::Unclear if self.found.samples == 0 => "No sample has finished yet.".into(),
+            Verdict::Unclear if first == last => {
+                format!("Turn {first} is the likeliest cause, but that is not confirmed.")
+            }
+            Verdict::Unclear => {
+                format!("No single turn is shown to be at fault. The likeliest are turns {first} to {last}.")
+            }
+        }
+    }
+
+    pub(super) fn evidence(&self) -> Option<String> {
         if let Some(flaw) = &self.flaw {
-            return format!("{flaw}. Nothing can be concluded.");
+            return Some(format!("{flaw}."));
         }
-        match (self.found.verdict, &self.found.confirmation) {
-            (Verdict::Found { turn }, Some(fresh)) => format!(
-                "Turn {turn} doomed the run. Of fresh samples, {} passed from just before it and {} from just after it (p = {}).",
-                fresh.shares.control,
-                fresh.shares.patched,
-                p_text(fresh.p_value)
-            ),
-            (Verdict::FromTheStart, _) => {
-                let (anchor, share) = self.found.points.first_key_value().map(|(anchor, share)| (*anchor, *share)).unwrap_or_default();
-                let bound = (100.0 * share.interval(ALPHA)[1]).ceil();
-                format!(
-                    "None of {samples} samples passed, {} of them from turn:{anchor}, so even from there at most {bound}% would. \
-                     No one turn is at fault: look at the task, the instructions and the check.",
-                    share.of
-                )
-            }
-            (Verdict::NoFall, _) => {
-                "Samples pass even from the last turn, so no response doomed the run. It was cut off before it was done.".into()
-            }
-            _ if samples == 0 => "No sample has finished yet.".into(),
-            _ if first == last => format!("Turn {first} is the likeliest, but {samples} samples did not confirm it."),
-            _ => format!(
-                "{samples} samples confirm no single turn. If the pass rate falls at once, that is most likely in turns {first} to {last}; \
-                 it may also decline by degrees."
-            ),
-        }
+        let samples = text::count(self.found.samples, "sample");
+        match self.found.verdict {
+Verdict::Found { turn } => self.found.confirmation.as_ref().map(|fresh| format!(
+"Of fresh samples, {} passed from just before turn {turn} and {} from just after it (p = {}).", fresh.shares.control, fresh.shares.patched, p_text(fresh.p_value))),
+Verdict::FromTheStart => self.found.points.first_key_value().map(|(anchor, share)| format!(
+"None of {samples} passed. {} of them started at turn:{anchor}, which puts the pass rate from there at {}% or less. \
+                 Look at the task, the instructions and the check.", share.of, (100.0 * share.interval(ALPHA)[1]).ceil())),
+Verdict::Unclear if self.found.samples > 0 => Some(format!("The search took {samples}. The pass rate may also fall gradually, with no one turn at fault.")),
+Verdict::NoFall | Verdict::Unclear => None,
+}
     }
 }
 

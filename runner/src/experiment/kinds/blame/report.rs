@@ -19,9 +19,9 @@ impl Conclusion for Outcome<'_> {
             Verdict::FromTheStart => ("Failing from the start".to_owned(), Tone::Neutral),
             Verdict::NoFall | Verdict::Unclear => ("Unclear".to_owned(), Tone::Open),
         };
-        let mut report = Report::of_experiment(self.experiment, &self.status, &headline, tone);
+        let mut report = Report::of_experiment(self.experiment, &self.status, &headline, tone, &self.answer());
         let groups = || self.groups.iter().map(|(_, group)| group);
-        report.summary = [Some(self.summary()), barren_check(groups())].into_iter().flatten().collect();
+        report.summary = [self.evidence(), barren_check(groups())].into_iter().flatten().collect();
         report.curve = Some(curve(self));
         if let Some((story, turn)) = self.story.as_ref().zip(self.turn()) {
             report.quotes.push(Quote::of(format!("The response at fault, in turn {turn}"), &story.response));

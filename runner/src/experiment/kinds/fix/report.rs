@@ -20,14 +20,14 @@ impl Conclusion for Outcome<'_> {
             Some(_) => ("Fixed", Tone::Good, None),
             None => ("Not fixed", Tone::Open, Some(Problem::Failed)),
         };
-        let mut report = Report::of_experiment(self.experiment, &self.status, headline, tone);
+        let mut report = Report::of_experiment(self.experiment, &self.status, headline, tone, &self.answer());
         report.summary = self.lessons();
-        report.summary.extend(self.fix().map(|edit| edit.as_advice(&self.plan.into)));
+
         report.summary.extend(self.findings());
         let touched = Vec::from_iter(self.confirmed.iter().flat_map(|it| it.touched_by_the_winner())).join(", ");
         if !touched.is_empty() {
             report.summary.push(format!(
-                "Its samples edited {touched}, which the check names. If that is a test, read what they did to it."
+                "With the edit, most passing samples changed {touched}, which the check uses. If that is a test, make sure that they did not weaken it."
             ));
         }
         let caption = if self.fix().is_some() { "The fix" } else { "The best candidate" };
@@ -59,14 +59,16 @@ fn screening(outcome: &Outcome) -> Option<Quote> {
     let control = outcome.found.screened_control;
     let candidates = outcome.candidates.iter().zip(&outcome.found.screened);
     let lines = String::from_iter(candidates.map(|(edit, share)| format!("\n{share}  {}", edit.name())));
-    (control.of > 0).then(|| Quote::of("Passed in the screening", format!("{control}  (no edit){lines}")))
+    (control.of > 0).then(|| {
+        Quote::of("Samples that passed with each candidate, in the first round", format!("{control}  (no edit){lines}"))
+    })
 }
 
 fn evidence(outcome: &Outcome) -> Option<Table> {
     let mut rows = Vec::new();
     for (case, proof) in outcome.confirmed.iter().zip(&outcome.found.proofs) {
         let name = if outcome.plan.blame.is_some() { "the run" } else { &case.subject.name };
-        let (tone, result) = if proof.is_won() { (Tone::Good, "Better") } else { (Tone::Neutral, "Not shown") };
+        let (tone, result) = if proof.is_won() { (Tone::Good, "Better") } else { (Tone::Neutral, "Not proven") };
         let result = if case.is_held_out { format!("{result} (held out)") } else { result.into() };
         let placebo = proof.placebo.as_ref().map(|it| it.shares.to_string()).unwrap_or_default();
         if proof.control.shares.control.of > 0 {
@@ -79,19 +81,21 @@ fn evidence(outcome: &Outcome) -> Option<Table> {
         let tone = if matches!(problem, Some(Problem::Failed | Problem::Broken)) { Tone::Bad } else { Tone::Open };
         rows.push((tone, vec![case.name.to_owned(), shares, String::new(), result.into()]));
     }
-    (!rows.is_empty())
-        .then(|| Table { head: vec!["Task", "No edit → the edit", "Placebo → the edit", "Result"], rows })
+    (!rows.is_empty()).then(|| Table {
+        head: vec!["Task", "Passed without → with the edit", "With a neutral line → the edit", "Result"],
+        rows,
+    })
 }
 
 fn result_of(verdict: Verdict) -> (&'static str, Option<Problem>) {
     match verdict {
         Verdict::Better => ("Better", None),
-        Verdict::NotDetected => ("No fall seen", None),
+        Verdict::NotDetected => ("No drop seen", None),
         Verdict::Worse => ("Worse", Some(Problem::Failed)),
         Verdict::TooFewRuns => ("May be worse", Some(Problem::Failed)),
         Verdict::Invalid => ("Not tested", Some(Problem::Broken)),
-        Verdict::Uninformative => ("Cannot fall", Some(Problem::Skipped)),
-        Verdict::Unaffected => ("Out of reach", Some(Problem::Skipped)),
+        Verdict::Uninformative => ("Never passes", Some(Problem::Skipped)),
+        Verdict::Unaffected => ("Unaffected", Some(Problem::Skipped)),
     }
 }
 

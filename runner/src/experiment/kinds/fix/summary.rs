@@ -17,6 +17,26 @@ impl Outcome<'_> {
         self.findings().join(" ")
     }
 
+    pub(super) fn answer(&self) -> String {
+        if let Some(edit) = self.fix() {
+            let advice = edit.as_advice(&self.plan.into);
+            let state = if self.plan.is_applied { ", which hx has applied" } else { "" };
+            return format!("The agent passes more often with this edit{state}. {advice}");
+        }
+        let answer = if self.flaw.is_some() {
+            "The samples cannot be compared, so nothing can be concluded."
+        } else if self.plan.unusable_proposal.is_some() {
+            "The model proposed no edit that hx could try."
+        } else if self.found.never_failed.is_some() {
+            "There is nothing to fix, since a case that you named did not fail."
+        } else if self.is_proven() {
+            "An edit helps, but it is not shown to be safe for your other cases, so there is no patch."
+        } else {
+            "No edit was proven to help, so there is no patch."
+        };
+        answer.into()
+    }
+
     /// A paragraph on the recording or the named cases, and one on the others.
     pub(super) fn findings(&self) -> Vec<String> {
         if let Some(why) = &self.plan.unusable_proposal {
@@ -28,8 +48,7 @@ impl Outcome<'_> {
         if let Some((number, passed)) = self.found.never_failed {
             let name = &self.experiment.plan.subjects[number].name;
             return vec![format!(
-                "The case {name} did not fail with today's instructions ({passed} passed), so it has nothing to mend \
-                 and nothing was tried."
+                "The case {name} did not fail with today's instructions ({passed} passed), so nothing was tried."
             )];
         }
         let mut sentences = vec![self.proof_in_words()];
@@ -64,14 +83,18 @@ impl Outcome<'_> {
             1 => format!("p = {}", p_text(p_value)),
             cases => format!("p = {} on the weakest of {cases} cases", p_text(p_value)),
         };
-        let mut words =
-            format!("{with_it} in {into}, {} of fresh samples passed ({}).", check.rates.shares, p(check.p_value));
+        let mut words = format!(
+            "{with_it} in {into}, {} fresh samples passed, against {} before the edit ({}).",
+            check.rates.shares.patched,
+            check.rates.shares.control,
+            p(check.p_value)
+        );
         if let Some(check) = self.against(placebo) {
             let (passed, p) = (check.rates.shares.control, p(check.p_value));
             words += &format!(" With a neutral line of the same length there, {passed} passed ({p}).");
         }
         if let Some(held_out) = self.confirmed.iter().find(|it| it.is_held_out) {
-            words += &format!(" It also mends {}, which the proposer never saw.", held_out.subject.name);
+            words += &format!(" It also helps on {}, which the proposing model never saw.", held_out.subject.name);
         }
         words
     }
@@ -83,18 +106,19 @@ impl Outcome<'_> {
         let place = match (self.confirmed.len(), case.is_held_out) {
             (1, _) => String::new(),
             (_, false) => format!(" on {}", case.subject.name),
-            (_, true) => format!(" on {}, which the proposer never saw", case.subject.name),
+            (_, true) => format!(" on {}, which the proposing model never saw", case.subject.name),
         };
         let (into, p) = (&self.plan.into, p_text(*p_value));
         if is_a_placebo {
             format!(
                 "The best candidate helps in {into}, but is not shown to beat a neutral line of the same length{place}: \
-                 {} of fresh samples passed with it, and {} with the neutral line (p = {p}).",
+                 {} fresh samples passed with it, and {} with the neutral line (p = {p}).",
                 shares.patched, shares.control
             )
         } else {
             format!(
-                "The best candidate is not shown to help in {into}{place}: {shares} of fresh samples passed (p = {p})."
+                "The best candidate is not shown to help in {into}{place}: {} fresh samples passed with it, and {} without it (p = {p}).",
+                shares.patched, shares.control
             )
         }
     }
@@ -150,19 +174,19 @@ impl Others<'_> {
             _ if !outcome.status.complete => return "Its test on the other cases is not finished.".into(),
             Verdict::TooFewRuns => {
                 let cases = if undecided.is_empty() { "the other cases".into() } else { listed(&undecided) };
-                sentences.push(format!("But the samples ran out before a fall of {cases} could be ruled out."));
+                sentences.push(format!("But the samples ran out before harm to {cases} could be ruled out."));
             }
             _ if steady.is_empty() => sentences.push("No other case could show whether it does harm.".into()),
             _ => sentences.push(format!(
-                "No fall was seen on {}, though one of up to {:.0} points is not ruled out.",
+                "No drop was seen on {}, though their pass rate could still be up to {:.0} percentage points lower.",
                 text::count(steady.len(), "other case"),
                 self.possible_loss.unwrap_or(100.0)
             )),
         }
         for (verdict, words) in [
-            (Verdict::Invalid, "Could not be tested"),
-            (Verdict::Uninformative, "Never passed without it, so could not fall"),
-            (Verdict::Unaffected, "Out of its reach"),
+            (Verdict::Invalid, "These could not be tested"),
+            (Verdict::Uninformative, "These never passed without the edit, so they cannot show harm"),
+            (Verdict::Unaffected, "The edit does not affect these"),
         ] {
             let cases = self.with(&[verdict]);
             if !cases.is_empty() {

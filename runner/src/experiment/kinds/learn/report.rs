@@ -20,12 +20,13 @@ impl Conclusion for Outcome<'_> {
             0 => ("No new case".to_owned(), Tone::Open),
             count => (format!("Kept {}", text::count(count, "case")), Tone::Good),
         };
-        let mut report = Report::of_experiment(self.experiment, &self.status, &headline, tone);
+        let mut report =
+            Report::of_experiment(self.experiment, &self.status, &headline, tone, &self.answer(kept.len()));
         report.summary = self.summary(&kept);
         let worth_reading = Vec::from_iter(self.lessons.iter().filter(|it| it.lesson.verdict != Verdict::OneOff));
         report.quotes = worth_reading.iter().take(QUOTED_LESSONS).map(|it| self.quote(it)).collect();
         if !worth_reading.is_empty() {
-            let head = vec!["Lesson", "Typed", "Came back in", "Verdict"];
+            let head = vec!["Lesson", "Corrections", "Samples that failed", "Verdict"];
             report.table = Some(Table { head, rows: worth_reading.iter().map(|it| row(it)).collect() });
         }
         let reasons =
@@ -36,7 +37,11 @@ impl Conclusion for Outcome<'_> {
         report.sections = groups().map(|group| Section::of(&group.name, "", [group])).collect();
         report.tests.extend(worth_reading.iter().map(|it| test(it)));
         let problem = (self.exit_code() != 0).then_some(Problem::Broken);
-        report.tests.push(Test { name: "verdict".into(), problem, detail: report.summary.join(" ") });
+        report.tests.push(Test {
+            name: "verdict".into(),
+            problem,
+            detail: format!("{} {}", report.answer, report.summary.join(" ")),
+        });
         let is_usual = self.plan.cases == self.plan.repository.join(DEFAULT_DIR);
         let dir = if is_usual { String::new() } else { format!(" --dir {}", quoted(&self.plan.cases)) };
         report
@@ -52,9 +57,20 @@ impl Conclusion for Outcome<'_> {
 }
 
 impl Outcome<'_> {
+    fn answer(&self, kept: usize) -> String {
+        match kept {
+            0 if self.plan.sessions == 0 => "No session was found, so there was nothing to learn from.".into(),
+            0 => "hx made no new case from these sessions.".into(),
+            _ => format!(
+                "hx reproduced {} that people had corrected, and saved each as a case.",
+                text::count(kept, "mistake")
+            ),
+        }
+    }
+
     fn summary(&self, kept: &[&Taught]) -> Vec<String> {
         if self.plan.sessions == 0 {
-            return vec!["No session was found. `hx sessions` lists those on this machine.".into()];
+            return vec!["`hx sessions` lists the sessions on this machine.".into()];
         }
         let one_offs = self.lessons.iter().filter(|it| it.lesson.verdict == Verdict::OneOff);
         let (lessons, one_offs) = (self.lessons.len() - one_offs.clone().count(), one_offs.map(|it| it.count).sum());
@@ -74,9 +90,7 @@ impl Outcome<'_> {
         }
         if !kept.is_empty() {
             paragraphs.push(format!(
-                "The mistake came back in fresh samples for {}, now in {}. A case holds part of a session and the user's words, \
-                 so read it before you commit it.",
-                text::count(kept.len(), "case"),
+                "The new cases are in {}. A case holds part of a session and the user's words, so read it before you commit it.",
                 self.plan.cases.display()
             ));
         }

@@ -4,6 +4,7 @@ use hx_policy::stats::Share;
 
 use super::{Groups, Outcome};
 use crate::experiment::report::{barren_check, dollars, losses};
+use crate::machine::store::short_id;
 use crate::recorded::compare::{CheckOutcome, Finding, Group, Matching, p_text};
 use crate::recorded::text;
 use crate::report::{Conclusion, Problem, Quote, Report, Section, Table, Test, Tone};
@@ -15,13 +16,20 @@ impl Conclusion for Outcome<'_> {
         let finding = judgement.finding();
         let leads = |place: &usize| judgement.comparisons[*place].finding == finding;
         let leader = judgement.best.filter(leads).or((0..judgement.comparisons.len()).find(leads)).unwrap_or(0);
-        let mut report = Report::of_experiment(self.experiment, &self.status, finding.words(), finding.into());
+        let answer = answer(self, leader);
+        let mut report = Report::of_experiment(self.experiment, &self.status, finding.words(), finding.into(), &answer);
         report.summary = summary(self, leader);
         report.quotes = plan.arms.iter().filter_map(|arm| Quote::of_arm(arm, Some(self.plan.anchor.turn))).collect();
         report.table = table(self);
         report.rules = &judgement.expectations;
         report.comparisons = judgement.comparisons.iter().collect();
         report.diff = self.typical_diff(leader + 1, Matching::Aligned);
+        if leader == 0
+            && report.diff.is_some()
+            && matches!(finding, Finding::Better | Finding::Worse | Finding::Different)
+        {
+            report.next.push(format!("hx diff {}", short_id(&plan.id)));
+        }
         report.sections = vec![Section::of("Samples", "", &self.groups)];
         report.notes.extend(notes(self));
         report.facts.insert(2, ("Anchor", format!("turn:{}", self.plan.anchor.turn)));
@@ -42,6 +50,24 @@ impl Conclusion for Outcome<'_> {
     fn exit_code(&self) -> u8 {
         self.judgement.exit_code()
     }
+}
+
+fn answer(outcome: &Outcome, leader: usize) -> String {
+    let (finding, arms) = (outcome.judgement.finding(), &outcome.experiment.plan.arms);
+    let what = match arms[1].kind {
+        _ if arms.len() > 2 && matches!(finding, Finding::NotDetected | Finding::TooFewRuns) => {
+            "any treatment".to_owned()
+        }
+        _ if arms.len() > 2 => format!("\"{}\"", arms[leader + 1].name),
+        ArmKind::Control if finding != Finding::Invalid => {
+            return "You gave no treatment, so both arms are controls. This shows how much the agent varies by itself."
+                .into();
+        }
+        ArmKind::Note => "the note".to_owned(),
+        ArmKind::Model | ArmKind::Agent => arms[1].name.clone(),
+        ArmKind::Control | ArmKind::Files | ArmKind::Skill | ArmKind::Change => "the change".to_owned(),
+    };
+    finding.answer(&what)
 }
 
 fn summary(outcome: &Outcome, leader: usize) -> Vec<String> {
@@ -74,8 +100,8 @@ fn table(outcome: &Outcome) -> Option<Table> {
         cells
     };
     let mut head = vec!["Arm", "Result", if has_check { "Passed" } else { "Samples" }, "p"];
-    head.extend(has_price.then_some("Cost/sample"));
-    head.extend((has_price && has_check).then_some("Cost/pass"));
+    head.extend(has_price.then_some("Cost per sample"));
+    head.extend((has_price && has_check).then_some("Cost per pass"));
     let mut rows = vec![(Tone::Open, row(&groups[0], "control", "", None))];
     for (comparison, group) in outcome.judgement.comparisons.iter().zip(&groups[1..]) {
         let check = comparison.check.as_ref().filter(|_| comparison.finding != Finding::Different);
@@ -87,11 +113,9 @@ fn table(outcome: &Outcome) -> Option<Table> {
 
 fn notes(outcome: &Outcome) -> Vec<String> {
     let plan = &outcome.experiment.plan;
-    let has_no_treatment = plan.arms[1].kind == ArmKind::Control;
+
     let notes = [
         outcome.plan.moved_back.clone(),
-        has_no_treatment
-            .then(|| "There is no patch, so both arms are controls: this is how the agent varies by itself.".into()),
         plan.arms[0].note.as_ref().map(|placebo| format!("The control got a placebo: \"{}\"", placebo.text)),
         plan.subjects[0]
             .turns
@@ -105,9 +129,12 @@ impl Conclusion for Groups {
     fn report(&self) -> Report<'_> {
         let comparison = &self.judgement.comparisons[0];
         let check = comparison.check.as_ref().filter(|_| comparison.finding != Finding::Invalid);
-        let stop = comparison.stopped_at.map(|samples| format!("The rule stopped at {samples} samples an arm."));
+        let stop = comparison
+            .stopped_at
+            .map(|samples| format!("A replay with --max-samples would have stopped at {samples} samples in each arm."));
         Report {
             headline: comparison.finding.words().into(),
+            answer: comparison.finding.answer("the treatment"),
             tone: comparison.finding.into(),
             summary: [check.map(CheckOutcome::sentence), Some(comparison.summary.clone()), stop]
                 .into_iter()

@@ -80,9 +80,9 @@ impl Coverage {
     pub fn edits(&self) -> Vec<String> {
         let mut paragraphs = Vec::new();
         for (edit, verb, so) in [
-            (CaseEdit::Removed, "removes", "A case that is removed still judges the change that removes it."),
-            (CaseEdit::Changed, "edits", "A case judges a change as it was before that change."),
-            (CaseEdit::Added, "adds", "A new case judges the change too."),
+            (CaseEdit::Removed, "removes", "Removed cases are still run against this change."),
+            (CaseEdit::Changed, "edits", "Edited cases are run as they were before this change."),
+            (CaseEdit::Added, "adds", "New cases are run too."),
         ] {
             let changes = self.case_changes.iter().filter(|it| it.change == edit);
             let names = Vec::from_iter(changes.map(|it| it.name.as_str()));

@@ -1,5 +1,6 @@
 //! `hx test`: treatments against the control on every case.
 
+mod answer;
 mod coverage;
 mod document;
 mod fall;

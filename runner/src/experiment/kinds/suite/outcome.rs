@@ -219,7 +219,7 @@ impl CaseOutcome {
         };
         let remark = flaw.or(match reach {
             _ if found.is_uninformative() && found.check.shares.patched.yes == 0 => {
-                Some("no sample passes, so it guards nothing".into())
+                Some("no sample passes, so it cannot detect harm".into())
             }
             Some(Reach::OnlyListed(name)) => Some(format!("the skill {name} was listed and never opened")),
             Some(Reach::Never(_)) => Some("no sample saw the change".into()),

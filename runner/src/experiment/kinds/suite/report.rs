@@ -1,10 +1,12 @@
 //! The report on a test.
 
+use super::answer::answer;
 use super::fall::Fall;
 use super::outcome::{ArmOutcome, CaseOutcome, Outcome, SampledCase, Verdict, is_a_choice};
 use super::{SuitePlan, summary, tables};
 use crate::experiment::report::losses;
 use crate::recorded::compare::{Expectation, Group, p_text};
+use crate::recorded::text;
 use crate::report::display::quoted;
 use crate::report::{Account, Conclusion, Problem, Quote, Report, Section, Test, Tone};
 
@@ -14,7 +16,7 @@ const ACCOUNTS: usize = 3;
 impl Conclusion for Outcome<'_> {
     fn report(&self) -> Report<'_> {
         let (headline, tone) = self.headline();
-        let mut report = Report::of_experiment(self.experiment, &self.status, &headline, tone);
+        let mut report = Report::of_experiment(self.experiment, &self.status, &headline, tone, &answer(self));
         report.summary = summary::summary(self);
         report.rules = &self.expectations;
         let treatments = self.experiment.plan.arms.iter().filter(|arm| !arm.has_own_model());
@@ -54,8 +56,8 @@ impl Conclusion for Outcome<'_> {
 }
 
 const NOTES_ON_ARMS: [&str; 2] = [
-    "Pass rates, costs and times count each case the same, by the samples that all cases have. The interval is for other tasks like these.",
-    "A case is won or lost when it differs from the control by more than chance.",
+    "In pass rates, costs and times, every case has the same weight and the same number of samples. The interval says what to expect on other tasks like these.",
+    "A case counts as better or worse when it differs from the control by more than chance can explain.",
 ];
 
 impl Outcome<'_> {
@@ -99,7 +101,7 @@ impl Outcome<'_> {
         let Fall { task, graders, sample, why_it_failed, differences } = self.fall_of(arm, number)?;
         let (name, case) = (&self.cases[number].subject.name, &arm.cases[number]);
         let with = if is_a_choice(self.experiment) { self.name_of(arm) } else { "the change" };
-        let what = if case.verdict == Verdict::Worse { "got worse" } else { "is among those that fell most" };
+        let what = if case.verdict == Verdict::Worse { "got worse" } else { "is among the cases that dropped most" };
         let (control, treated) = (case.shares().control, case.shares().patched);
         let lines = differences.iter().map(|it| {
             let (failing, passing) = (it.failing, it.passing);
@@ -174,5 +176,6 @@ fn notes(case: &SampledCase) -> Vec<String> {
     let moved = case.subject.moved_back_from.map(|from| {
         format!("It starts at turn:{} and not at turn:{from}, since the history there holds instructions that have changed.", start.anchor.turn)
     });
-    moved.into_iter().chain(start.recorded.caveats.iter().cloned()).chain(losses(&case.groups)).collect()
+    let caveats = text::doubts_in_brief(&start.recorded.caveats, "the experiment's experiment.json");
+    moved.into_iter().chain(caveats).chain(losses(&case.groups)).collect()
 }

@@ -56,8 +56,8 @@ fn over_the_suite(outcome: &Outcome, arm: &ArmOutcome, rules: &[Rule]) -> Vec<Ex
         let objection = match arm.verdict {
             Verdict::Invalid => "a case could not be judged",
             Verdict::Worse if rule.needs_check() => "a case got worse",
-            Verdict::TooFewRuns if rules_out_a_fall => "there are too few samples to rule out a fall",
-            Verdict::Uninformative if rules_out_a_fall => "no case passes in the control, so none could fall",
+            Verdict::TooFewRuns if rules_out_a_fall => "there are too few samples to rule out a drop in the pass rate",
+            Verdict::Uninformative if rules_out_a_fall => "no case passes in the control, so none could get worse",
             _ => continue,
         };
         if expectation.held {

@@ -20,12 +20,10 @@ const SAME_COST: f64 = 0.05;
 pub(super) fn summary(outcome: &Outcome) -> Vec<String> {
     let (first, coverage) = (&outcome.arms[0], &outcome.experiment.kind::<SuitePlan>().coverage);
     let mut paragraphs = coverage.gaps();
-    if !outcome.has_treatment() {
-        paragraphs.push("There is no treatment, so this is how the cases do with today's instructions.".into());
-    } else if is_a_choice(outcome.experiment) {
+    if is_a_choice(outcome.experiment) {
         paragraphs.extend(on_the_best(outcome));
         paragraphs.extend(outcome.arms.iter().map(|arm| against_the_control(outcome, arm)));
-    } else {
+    } else if outcome.has_treatment() {
         paragraphs.extend(on_a_change(outcome, first));
     }
     paragraphs.extend(on_invalid_cases(outcome));
@@ -37,9 +35,10 @@ pub(super) fn summary(outcome: &Outcome) -> Vec<String> {
     if unaffected > 0 {
         let cases = text::count(outcome.cases.len(), "case");
         let what = if coverage.is_whole() { "The change" } else { "The rest of the change" };
-        paragraphs.push(format!("{what} cannot reach {unaffected} of {cases}."));
+        paragraphs.push(format!("{what} does not affect {unaffected} of {cases}, so those were not sampled."));
     }
     paragraphs.extend(coverage.edits());
+    paragraphs.retain(|paragraph| !paragraph.is_empty());
     paragraphs
 }
 
@@ -59,14 +58,14 @@ fn on_a_change(outcome: &Outcome, arm: &ArmOutcome) -> Vec<String> {
         format!("Samples that passed: {} in the control, and {} with the change", totals.control, totals.patched);
     match (arm.verdict, arm.possible_loss()) {
         (Verdict::Worse, _) if arm.numbers_with(Verdict::Worse).next().is_none() => {
-            paragraphs.insert(0, format!("The cases got worse as a whole. {passed} (p = {p})."));
+            paragraphs.insert(0, format!("{passed} (p = {p})."));
         }
         (Verdict::Better, _) if paragraphs.is_empty() => {
-            paragraphs.push(format!("The cases got better as a whole. {passed} (p = {p})."));
+            paragraphs.push(format!("{passed} (p = {p})."));
         }
         (Verdict::NotDetected, Some(loss)) if outcome.status.complete => paragraphs.push(format!(
-            "No case got worse. {passed}. A fall of the overall pass rate by {} or less could have gone unnoticed.",
-            text::count(loss as usize, "point")
+            "{passed}. The overall pass rate could still be up to {} lower.",
+            text::count(loss as usize, "percentage point")
         )),
         _ => {}
     }
@@ -78,23 +77,29 @@ fn why_it_cannot_tell(outcome: &Outcome, arm: &ArmOutcome) -> Option<String> {
     let more = more_samples(outcome);
     Some(match arm.verdict {
         Verdict::Uninformative => {
-            "Nothing was tested: no case ever passed in the control, so none could fall. Mend the cases, or add one that passes today.".into()
+            "A case can only get worse if it passes in the control. Fix the cases, or add one that passes today.".into()
         }
         Verdict::TooFewRuns if !outcome.status.complete => "The test stopped before it had an answer.".into(),
         Verdict::TooFewRuns if limit < found.fewest_samples => format!(
             "With --max-samples {limit}, even a case that went from always passing to always failing could be chance. \
-             That takes {} samples an arm to show, and {more} also catch smaller falls.",
+             Showing that takes {} samples in each arm. Test again with --max-samples {more}, which also detects smaller drops.",
             found.fewest_samples
         ),
         Verdict::TooFewRuns => {
-            let open = found.cases.iter().filter(|case| case.is_undecided).map(|case| {
-                format!("{} ({})", outcome.cases[case.number].subject.name, case.check.shares)
-            });
+            let open = found
+                .cases
+                .iter()
+                .filter(|case| case.is_undecided)
+                .map(|case| format!("{} ({})", outcome.cases[case.number].subject.name, case.check.shares));
             let open = Vec::from_iter(open);
             let what = if open.is_empty() { "the cases as a whole".into() } else { listed(&open) };
-            format!("The samples ran out before a fall of {what} was shown or ruled out. Test again with --max-samples {more}.")
+            format!(
+                "The samples ran out before a drop in {what} was shown or ruled out. Test again with --max-samples {more}."
+            )
         }
-        Verdict::Better | Verdict::Worse | Verdict::NotDetected | Verdict::Invalid | Verdict::Unaffected => return None,
+        Verdict::Better | Verdict::Worse | Verdict::NotDetected | Verdict::Invalid | Verdict::Unaffected => {
+            return None;
+        }
     })
 }
 
@@ -113,26 +118,37 @@ fn on_the_best(outcome: &Outcome) -> Option<String> {
 }
 
 /// Better, worse, as good within so many points, or not known yet.
-fn against_the_control(outcome: &Outcome, arm: &ArmOutcome) -> String {
-    let (name, own, control) = (outcome.name_of(arm), outcome.figures_of(arm), outcome.figures_of_the_control());
+pub(super) fn standing(outcome: &Outcome, arm: &ArmOutcome) -> String {
+    let name = outcome.name_of(arm);
     let [won, lost] = [Verdict::Better, Verdict::Worse].map(|verdict| outcome.names_with(arm, verdict));
     let on = |cases: &[&str]| format!("{} ({})", text::count(cases.len(), "case"), listed(cases));
-    let answer = match (arm.verdict, arm.shift_together(), arm.possible_loss()) {
-        (Verdict::Invalid, ..) => return format!("{name} could not be judged on every case."),
+    match (arm.verdict, arm.shift_together(), arm.possible_loss()) {
+        (Verdict::Invalid, ..) => format!("{name} could not be judged on every case."),
         (Verdict::Worse, Shift::Worse, _) => format!("{name} is worse than the control."),
         (Verdict::Worse, Shift::Better, _) => format!("{name} is better as a whole, but worse on {}.", on(&lost)),
         (Verdict::Worse, Shift::NotDetected, _) => format!("{name} is worse on {}.", on(&lost)),
         (Verdict::Better, Shift::Better, _) => format!("{name} is better than the control."),
-        (Verdict::Better, ..) => format!("{name} is better on {}, and worse on none.", on(&won)),
-        (Verdict::NotDetected, _, None) => return format!("{name} changes nothing for these cases."),
+        (Verdict::Better, ..) => format!("{name} is better on {}, and not shown to be worse on any.", on(&won)),
+        (Verdict::NotDetected, _, None) => format!("{name} changes nothing for these cases."),
         (Verdict::NotDetected, _, Some(loss)) if loss <= AS_GOOD => {
-            format!("{name} is as good as the control, to within {}.", text::count(loss as usize, "point"))
+            format!("{name} is as good as the control, to within {}.", text::count(loss as usize, "percentage point"))
         }
         _ => format!("It is not known yet whether {name} is as good as the control."),
-    };
-    let mut sentences = vec![answer];
+    }
+}
+
+fn against_the_control(outcome: &Outcome, arm: &ArmOutcome) -> String {
+    let mut sentences = Vec::new();
+    // That of a single arm is the test's answer, which comes before this.
+    if outcome.arms.len() > 1 {
+        sentences.push(standing(outcome, arm));
+    }
+    if arm.verdict == Verdict::Invalid || (arm.verdict == Verdict::NotDetected && arm.possible_loss().is_none()) {
+        return sentences.join(" ");
+    }
+    let (own, control) = (outcome.figures_of(arm), outcome.figures_of_the_control());
     if let [Some(rate), Some(other)] = [own.pass_rate, control.pass_rate].map(|rate| rate.map(text::percent)) {
-        sentences.push(format!("It passes {rate} of the time, against {other}."));
+        sentences.push(format!("It passes {rate} of the time, against {other} for the control."));
         sentences.push(on_the_cost(&own, &control));
     }
     sentences.extend(why_it_cannot_tell(outcome, arm).or_else(|| on_a_closer_test(outcome, arm)));
@@ -170,7 +186,7 @@ fn on_a_closer_test(outcome: &Outcome, arm: &ArmOutcome) -> Option<String> {
     let cost = prices.map(|(own, control)| format!(" and {}", dollars(Some((own + control) * pairs as f64))));
     let limit = if blocks > DEFAULT_MAX_SAMPLES { format!(" --max-samples {}", 2 * blocks) } else { String::new() };
     Some(format!(
-        "To know it within {CLOSER} points takes about {} samples{}: test it again with --expect check-not-worse:{CLOSER}{limit}.",
+        "To narrow that to {CLOSER} percentage points takes about {} samples{}. Test it again with --expect check-not-worse:{CLOSER}{limit}.",
         2 * pairs,
         cost.unwrap_or_default()
     ))
@@ -188,7 +204,7 @@ fn on_uninformative_cases(outcome: &Outcome, arm: &ArmOutcome) -> Option<String>
     let names = outcome.names_with(arm, Verdict::Uninformative);
     let cases = text::count(names.len(), "case");
     (!names.is_empty())
-        .then(|| format!("{cases} never passed in the control, and so could not fall: {}.", listed(&names)))
+        .then(|| format!("{cases} never passed in the control, and so could not get worse: {}.", listed(&names)))
 }
 
 pub(super) fn listed(names: &[impl AsRef<str>]) -> String {

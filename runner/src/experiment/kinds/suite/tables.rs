@@ -98,10 +98,11 @@ pub(super) fn of_arms(outcome: &Outcome) -> Table {
     let mut rows = vec![(Tone::Open, row("control", "", outcome.figures_of_the_control(), String::new()))];
     for arm in &outcome.arms {
         let [won, lost] = [Verdict::Better, Verdict::Worse].map(|verdict| arm.numbers_with(verdict).count());
-        let cells = row(outcome.name_of(arm), arm.verdict.words(), outcome.figures_of(arm), format!("{won}, {lost}"));
+        let cells = row(outcome.name_of(arm), arm.verdict.words(), outcome.figures_of(arm), format!("{won}/{lost}"));
         rows.push((arm.verdict.tone(), cells));
     }
-    let head = vec!["Arm", "Result", "Pass rate (95%)", "Cost/sample", "Cost/pass", "Time", "Won, lost"];
+    let head =
+        vec!["Arm", "Result", "Pass rate (95%)", "Cost per sample", "Cost per pass", "Time", "Cases better/worse"];
     Table { head, rows }
 }
 

@@ -18,7 +18,7 @@ pub(super) fn between([before, after]: &[Edits; 2]) -> io::Result<Vec<u8>> {
     let output = git.args(["diff", "--no-index", "--binary", "--no-renames", "--no-prefix", "a", "b"]).output()?;
     match output.status.code() {
         Some(0 | 1) => Ok(output.stdout),
-        _ => Err(io::Error::other(String::from_utf8_lossy(&output.stderr).into_owned())),
+        _ => Err(io::Error::other(format!("git diff failed: {}", hx_checkpoint::why_it_failed(&output)))),
     }
 }
 

@@ -25,7 +25,7 @@ const NO_CASE_YET: &str = "\"No effect seen\" means only that no case was seen t
 impl Conclusion for Outcome<'_> {
     fn report(&self) -> Report<'_> {
         let (headline, tone) = self.headline();
-        let mut report = Report::of_experiment(self.experiment, &self.status, &headline, tone);
+        let mut report = Report::of_experiment(self.experiment, &self.status, &headline, tone, &self.answer());
         report.summary = self.summary();
         report.listings = self.listings();
         report.table = self.evidence();
@@ -35,7 +35,7 @@ impl Conclusion for Outcome<'_> {
         }
         for (case, groups) in &self.comparisons {
             let name = self.name_of(*case);
-            report.sections.push(Section::of(format!("The trimmed whole on {name}"), &format!("{name}, "), groups));
+            report.sections.push(Section::of(format!("The trimmed files on {name}"), &format!("{name}, "), groups));
         }
         report.notes.extend(self.notes());
         let problem = match self.verdict() {
@@ -63,6 +63,25 @@ impl Outcome<'_> {
             _ if !self.has_passed() => ("Not known yet".into(), Tone::Open),
             _ if removed == 0 => ("Every part is needed".into(), Tone::Good),
             _ => (format!("No loss seen without {removed} of {all}"), Tone::Good),
+        }
+    }
+
+    fn answer(&self) -> String {
+        let removed = self.removed().len();
+        match self.verdict() {
+            Verdict::Invalid => "The samples cannot be compared, so nothing can be concluded.".into(),
+            Verdict::Worse => "The agent does worse with the trimmed instructions, so keep them as they are.".into(),
+            Verdict::Uninformative => "No case passes today, so the cases cannot show which parts are needed.".into(),
+            _ if !self.has_passed() => "There were too few samples to tell whether trimming is safe.".into(),
+            _ if removed == 0 => "Each part that was tested is needed by a case, so there is nothing to remove.".into(),
+            Verdict::Better => format!(
+                "The agent passes more often with {} of your instructions removed.",
+                text::count(removed, "part")
+            ),
+            _ => format!(
+                "No case was shown to do worse with {} of your instructions removed.",
+                text::count(removed, "part")
+            ),
         }
     }
 
@@ -109,9 +128,12 @@ impl Outcome<'_> {
                 "The patch saves about {} tokens in each request. With it, {figures}. {}",
                 self.tokens_saved(),
                 if verdict == Verdict::Better {
-                    "That is better, beyond chance.".into()
+                    "That is more than chance can explain.".into()
                 } else {
-                    format!("The samples cannot rule out a loss of {:.0} points or less.", 100.0 * self.possible_loss())
+                    format!(
+                        "The true pass rate could still be up to {:.0} percentage points lower.",
+                        100.0 * self.possible_loss()
+                    )
                 }
             ),
         })
@@ -128,11 +150,11 @@ impl Outcome<'_> {
         let mut notes = Vec::new();
         let unexplained = self.names(self.found.unexplained.iter().copied());
         if let (Some(names), true) = (unexplained, self.is_finished()) {
-            notes.push(format!("These cases seemed to move, but no single part was shown to be the cause: {names}."));
+            notes.push(format!("These cases seemed to change, but no single part was shown to be the cause: {names}."));
         }
         let cases = self.found.whole.iter().flat_map(|whole| &whole.found.cases);
         if let Some(names) = self.names(cases.filter(|case| case.is_uninformative()).map(|case| case.number)) {
-            notes.push(format!("These cases never passed, so they vouch for nothing: {names}."));
+            notes.push(format!("These cases never passed, so they say nothing about any part: {names}."));
         }
         notes.extend(losses(self.proofs.iter().chain(self.comparisons.iter().map(|(_, pair)| pair)).flatten()));
         notes
@@ -145,7 +167,7 @@ impl Outcome<'_> {
             cells.extend([effect.shares.patched.to_string(), p_text(effect.p_value)]);
             (tone_of(Some(effect.role)), cells)
         });
-        let head = vec!["Part", "Is", "On the case", "Passed with it", "Without it", "p"];
+        let head = vec!["Part", "Verdict", "Case", "Passed with it", "Without it", "p"];
         (!self.found.effects.is_empty()).then(|| Table { head, rows: rows.collect() })
     }
 

@@ -51,14 +51,17 @@ impl Service {
         let started = Instant::now();
         let mut child: Option<std::process::Child> = None;
         while UnixStream::connect(&self.socket).is_err() {
-            let has_died = child.as_mut().is_some_and(|child| !matches!(child.try_wait(), Ok(None)));
-            if has_died || started.elapsed() > START_PATIENCE {
+            let ending = child.as_mut().and_then(|child| child.try_wait().transpose());
+            if ending.is_some() || started.elapsed() > START_PATIENCE {
                 let log = fs::read_to_string(&self.log).unwrap_or_default();
-                return Err(Error::failure(format!(
-                    "Podman's API service did not start: {}",
-                    log.lines().last().unwrap_or_default()
-                ))
-                .hint("check that `podman info` works"));
+                let why = match (log.lines().rfind(|line| !line.trim().is_empty()), ending) {
+                    (Some(line), _) => line.to_owned(),
+                    (None, Some(Ok(status))) => format!("it printed nothing, and ended with {status}"),
+                    (None, Some(Err(error))) => error.to_string(),
+                    (None, None) => format!("it did not answer within {} s", START_PATIENCE.as_secs()),
+                };
+                return Err(Error::failure(format!("Podman's API service did not start: {why}"))
+                    .hint("check that `podman info` works"));
             }
             // The process that held the lock before may have just started it.
             if child.is_none() && pid_file.try_lock().is_ok() && UnixStream::connect(&self.socket).is_err() {

@@ -131,7 +131,11 @@ impl<'a> Rebuilder<'a> {
             ));
         }
         let of_calls = moments[..anchor].iter().flat_map(|moment| moment.doubts.iter().cloned());
-        let doubts = [shortened(doubts.into_iter(), "doubts"), shortened(of_calls, "calls that may have")].concat();
+        let doubts = [
+            shortened(doubts.into_iter(), "reasons why a file may be wrong."),
+            shortened(of_calls, "tool calls may have changed files. `hx view` shows every call."),
+        ]
+        .concat();
         let branch = branch.filter(|name| name != "HEAD" && !tree.commit.starts_with(name));
         Ok(Checkout {
             patch: Vec::new(),
@@ -250,7 +254,7 @@ impl<'a> Rebuilder<'a> {
             other => matches!(other, Action::Edit(_) | Action::Remove(_)),
         };
         if actions.any(may_change) {
-            doubts.push("What the turns that were rewound did to files is taken as undone.".into());
+            doubts.push("hx assumes that the file changes of rewound turns were undone.".into());
         }
         doubts
     }
