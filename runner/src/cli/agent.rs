@@ -15,7 +15,7 @@ pub enum Command {
     Run(Box<Args>),
 }
 
-/// Work on a task in a container until it is done. Exits with the run's code
+/// Run an agent on a task in a container, until it is done. Exits with the run's code
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("task").args(["prompt", "file"]).required(true), after_help = "\
 Examples:
@@ -25,7 +25,7 @@ Examples:
 
 Exit codes: 0 done, 1 task failed, 2 usage, 3 timeout, 4 cancelled, 10 system, 11 provider, 137 memory")]
 pub struct Args {
-    /// The task. `/loop [--max N] [--minutes N] TASK` skips the hxflow stages
+    /// The task. `/loop [--max N] [--minutes N] TASK` skips the built-in workflow (the hxflow skill)
     #[arg(short, long, value_name = "TEXT", allow_hyphen_values = true)]
     prompt: Option<String>,
     /// Read the task from a file, or from standard input with -

@@ -10,11 +10,11 @@ use crate::recorded::transcript::Source;
 pub const DEFAULT_MAX_SAMPLES: u16 = 80;
 pub const QUESTION_FLAGS: [&str; 3] = ["source", "avoid", "setup"];
 
-/// Find the turn after which a failed run could no longer succeed
+/// Find the turn in which a failed run went wrong
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
-  hx blame last                        success is passing the run's own --verify
+  hx blame last                        a retry passes if the run's own --verify does
   hx blame last --check 'npm test'
   hx blame last --judge 'Did it leave the public API as it was?'
   hx blame last --avoid bash:'git push --force'
@@ -24,10 +24,10 @@ Exit codes: 0 it ran, whatever it found, 2 usage, 4 interrupted, 10 invalid")]
 pub struct Args {
     #[command(flatten)]
     failure: Failure,
-    /// The most samples, over all turns [default: 80]
+    /// The most samples to take, over all turns [default: 80]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=MAX_SAMPLES))]
     max_samples: Option<u16>,
-    /// Go on with a blame that was cut short
+    /// Continue a blame that was stopped
     #[arg(
         long = "continue", visible_alias = "resume", value_name = "BLAME",
         conflicts_with = "max_samples", conflicts_with_all = QUESTION_FLAGS, conflicts_with_all = SETTLED_FLAGS,
@@ -45,7 +45,7 @@ pub struct Failure {
     /// A run, an output folder, a transcript file, or a session id
     #[arg(required_unless_present = "go_on")]
     source: Option<String>,
-    /// Success is never making this call
+    /// A sample passes if it never makes this tool call
     #[arg(long, value_name = "TOOL[:TEXT]", conflicts_with_all = GRADER_FLAGS)]
     avoid: Option<CallPattern>,
     /// Run this in each sample's workspace first, to rebuild ignored files

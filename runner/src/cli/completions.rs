@@ -1,5 +1,3 @@
-use clap::CommandFactory;
-
 use crate::error::Result;
 use crate::report::display;
 
@@ -9,6 +7,7 @@ use crate::report::display;
 Example:
   hx completions bash > ~/.local/share/bash-completion/completions/hx")]
 pub struct Args {
+    /// The shell
     #[arg(ignore_case = true)]
     shell: clap_complete::Shell,
 }
@@ -16,6 +15,6 @@ pub struct Args {
 pub fn run(args: Args) -> Result<u8> {
     // The generator panics on a closed pipe.
     let mut script = Vec::new();
-    clap_complete::generate(args.shell, &mut super::Cli::command(), "hx", &mut script);
+    clap_complete::generate(args.shell, &mut super::help::command(), "hx", &mut script);
     display::print_bytes(|out| out.write_all(&script)).map(|()| 0)
 }

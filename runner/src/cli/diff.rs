@@ -13,7 +13,7 @@ use crate::recorded::transcript::{Source, Transcript};
 use crate::report::Conclusion;
 use crate::report::display;
 
-/// Compare the tool decisions of two runs, or judge two groups of runs
+/// Compare the tool calls of two runs, or of two groups of runs
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -21,16 +21,16 @@ Examples:
   hx diff control.jsonl patched.jsonl --match id --exit-code
   hx diff --control out/control-* --patched out/patched-* --expect changed")]
 pub struct Args {
-    /// The control. Alone: a replay, or a folder under PATCHMEM_RUNS_DIR
+    /// The first run. With no second one: a replay, or a folder under PATCHMEM_RUNS_DIR
     #[arg(value_name = "CONTROL", required_unless_present_any = ["control", "patched"], conflicts_with_all = ["control", "patched", "expect", "max_samples"])]
     first: Option<String>,
-    /// The patched run
+    /// The second run
     #[arg(value_name = "PATCHED")]
     second: Option<String>,
     /// How calls are paired
     #[arg(long = "match", value_name = "HOW", default_value = "aligned", ignore_case = true)]
     matching: Matching,
-    /// Exit 1 if the decisions differ
+    /// Exit 1 if the tool calls differ
     #[arg(long)]
     exit_code: bool,
     /// The control group. A replay gives its control samples
@@ -42,7 +42,7 @@ pub struct Args {
     /// Exit 1 unless this holds: changed, check-improves, check-not-worse[:POINTS], calls:TOOL[:TEXT] or avoids:TOOL[:TEXT]
     #[arg(long, value_name = "RULE", help_heading = "Groups")]
     expect: Vec<Rule>,
-    /// Judge as a sequential replay of up to this many an arm would, taking the samples in the order given
+    /// Judge as `hx replay --max-samples N` would, taking the samples in the order given
     #[arg(long, value_name = "N", help_heading = "Groups", value_parser = clap::value_parser!(u16).range(1..=MAX_SAMPLES))]
     max_samples: Option<u16>,
 }

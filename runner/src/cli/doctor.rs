@@ -20,7 +20,7 @@ use crate::report::display::{DIM, GREEN, Out, RED, YELLOW, paint};
 
 const REBUILD: &str = "build the image again with `hx image build`";
 
-/// Check the set-up, run the loop once on a scripted model, and say how to fix what fails
+/// Check the engine, the image and the model key, and say how to fix what fails
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -66,7 +66,7 @@ pub async fn run(globals: &Globals, args: Args) -> Result<u8> {
     examine(&globals.home, &args.container.choices(), &mut findings).await;
     let ok = findings.all.iter().all(|finding| finding.ok);
     globals.report(&json!({"ok": ok, "checks": findings.all}), |out| {
-        out.line(if ok { "hx is ready." } else { "Fix those, and run `hx doctor` again." });
+        out.line(if ok { "hx is ready." } else { "Fix the problems above, and run `hx doctor` again." });
     })?;
     Ok(if ok { 0 } else { 10 })
 }
@@ -149,7 +149,7 @@ fn credential(setup: &ContainerSetup) -> Result<String> {
         _ if let Some(key) = lacking => {
             Err(Error::failure(format!("the model needs {key}, which is not set")).hint(format!("export {key}")))
         }
-        (_, Some(name)) => Ok(format!("{name} is set (hx does not try it)")),
+        (_, Some(name)) => Ok(format!("{name} is set (hx has not tested it)")),
         _ => Err(Error::failure("no model key is set")
             .hint("export ANTHROPIC_API_KEY, OPENAI_API_KEY, GEMINI_API_KEY or OPENROUTER_API_KEY, or set auth in an environment")),
     }

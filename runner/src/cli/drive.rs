@@ -7,6 +7,7 @@ use hx_contract::envelope::StopReason;
 use super::Globals;
 use super::container::ContainerFlags;
 use crate::error::{Error, Result};
+
 use crate::experiment::{Experiment, Forecast, Halt, Sampler, SamplesSoFar, Stopped};
 use crate::machine::store::short_id;
 use crate::recorded::run::Interrupt;
@@ -22,17 +23,17 @@ pub const SETTLED_FLAGS: [&str; 8] =
 #[derive(clap::Args)]
 #[group(skip)]
 pub struct Args {
-    /// Containers at a time. Fewer run while the provider throttles
-    #[arg(short, long, value_name = "N", default_value_t = 4, value_parser = clap::value_parser!(u16).range(1..=1000))]
+    /// How many containers run at a time. Fewer run while the provider limits the rate
+    #[arg(short, long, value_name = "N", default_value_t = 4, value_parser = clap::value_parser!(u16).range(1..=1000), help_heading = "Sampling")]
     pub jobs: u16,
-    /// Stop once everything together has cost this much
-    #[arg(long, value_name = "USD", value_parser = dollars)]
+    /// Stop once the experiment has cost this many dollars
+    #[arg(long, value_name = "USD", value_parser = dollars, help_heading = "Sampling")]
     pub max_cost: Option<f64>,
     /// Give the samples every secret variable, and not only the model's credential
-    #[arg(long)]
+    #[arg(long, help_heading = "Sampling")]
     pub pass_secrets: bool,
     /// Keep the experiment in this empty folder [default: in HX_HOME]
-    #[arg(short, long, value_name = "DIR")]
+    #[arg(short, long, value_name = "DIR", help_heading = "Sampling")]
     pub out: Option<PathBuf>,
     #[command(flatten)]
     pub container: ContainerFlags,
@@ -123,8 +124,14 @@ impl Args {
         if let Some(start) = plan.starts.first()
             && (plan.subjects.len() == 1 || !plan.is_a_case(0))
         {
-            let doubts = text::doubts_in_brief(&start.recorded.doubts, "the --json output");
-            start.recorded.caveats.iter().chain(&doubts).for_each(|caveat| tracing::warn!("{caveat}"));
+            let (caveats, doubts) = (&start.recorded.caveats, &start.recorded.doubts);
+            // A case stores its doubts among its caveats.
+            let warnings = if plan.is_a_case(0) {
+                text::doubts_in_brief(caveats, "the experiment's experiment.json")
+            } else {
+                [caveats.clone(), text::doubts_in_brief(doubts, "the --json output")].concat()
+            };
+            warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
             start.recorded.missing.iter().for_each(|missing| tracing::warn!("not restored: {missing}"));
             plan.runtimes[0].overrides.iter().for_each(|change| tracing::info!("Overridden in every arm: {change}"));
         }

@@ -13,7 +13,7 @@ use crate::recorded::transcript::{Source, StepKind, Transcript};
 const CONTEXT_TURNS: u64 = 2;
 const CONTEXT_COLUMNS: usize = 100;
 
-/// Write a patch: guidance to add at one turn of a transcript
+/// Write a patch file: a note for `hx replay` to give the agent at one turn
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -22,7 +22,7 @@ Examples:
 pub struct Args {
     /// A run, an output folder, a transcript file, or a session id
     source: String,
-    /// turn:N or a message id [default: the last turn]
+    /// The turn that the note follows: turn:N or a message id [default: the last turn]
     #[arg(short, long)]
     anchor: Option<String>,
     /// The file to write
@@ -42,7 +42,7 @@ pub fn run(globals: &Globals, args: Args) -> Result<u8> {
     // This also keeps a slip of the hand from replacing the transcript itself.
     let earlier = fs::metadata(&args.out).is_ok_and(|it| it.is_file() && it.len() > 0).then(|| input::patch(&args.out));
     let earlier = earlier.transpose().map_err(|_| {
-        Error::usage(format!("{} exists and is no patch", args.out.display())).hint("choose another --out")
+        Error::usage(format!("{} exists and is not a patch file", args.out.display())).hint("choose another --out")
     })?;
 
     let mut patch = match &args.message {

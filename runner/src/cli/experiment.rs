@@ -16,6 +16,7 @@ use crate::report::display::{BOLD, Out, paint, runs};
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// List experiments, newest first
+    #[command(after_help = "Example:\n  hx experiment list --limit 5")]
     #[command(visible_alias = "ls")]
     List {
         /// The most experiments to show, or 0 for all
@@ -23,12 +24,14 @@ pub enum Command {
         limit: usize,
     },
     /// Remove experiments that have ended, also from their --out folders
+    #[command(after_help = "Example:\n  hx experiment rm last")]
     Rm {
         /// Ids, unique starts or ends of them, or `last`
         #[arg(required = true, value_name = "ID")]
         ids: Vec<String>,
     },
     /// Remove experiments that have ended, by age. An --out folder stays, and is no longer listed
+    #[command(after_help = "Example:\n  hx experiment prune --older-than 30d")]
     Prune {
         /// Such as 30d or 12h
         #[arg(long, value_name = "AGE", value_parser = input::age)]

@@ -14,10 +14,10 @@ const DEFAULT_MAX_SAMPLES: u16 = 30;
 /// For a case that the edit leaves alone, in both arms together.
 const USUAL_SAMPLES_OF_ANOTHER_CASE: usize = 24;
 
-/// Prove a line for the instructions that mends a failed run, or cases that fail
+/// Find and test a line for your instructions that fixes a failed run or case
 #[derive(clap::Args)]
 #[command(mut_arg("source", |source| source.required_unless_present("cases")), after_help = "\
-The line has to beat no line and a neutral one, and must make none of the repository's other cases worse.
+A model proposes lines. The best must do better than no line and than a neutral line of the same length, and must not make another case worse.
 
 Examples:
   hx fix last --max-cost 20
@@ -29,7 +29,7 @@ Exit codes: 0 fixed, 1 not fixed, 2 usage, 4 interrupted, 10 invalid, or another
 pub struct Args {
     #[command(flatten)]
     failure: Failure,
-    /// Find one line for these cases, in place of a run. Of three or more, the proposer never sees the last by name
+    /// Find one line that fixes these cases, and not a run. With three or more, the last in name order is hidden from the proposer, to test that the line generalises
     #[arg(
         long = "case", value_name = "NAME", num_args = 1..,
         conflicts_with = "anchor", conflicts_with_all = QUESTION_FLAGS, conflicts_with_all = GRADER_FLAGS,
@@ -41,25 +41,25 @@ pub struct Args {
     /// The folder of cases [default: hx-cases]
     #[arg(long)]
     dir: Option<PathBuf>,
-    /// Try the candidates from here, with no search: turn:N or a message id
+    /// Try the lines from this turn, and skip the search for the turn at fault: turn:N or a message id
     #[arg(short, long)]
     anchor: Option<String>,
-    /// How many lines to ask for and screen [default: 4]
+    /// How many lines to ask for and try [default: 4]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(1..=20))]
     candidates: Option<u8>,
     /// Where the line goes: a file, or skill:NAME [default: the instruction file that the agent reads]
     #[arg(long, value_name = "PLACE")]
     into: Option<Destination>,
-    /// The model that writes the candidates [default: the samples']
+    /// The model that proposes the lines [default: the one that the samples use]
     #[arg(long, value_name = "MODEL")]
     proposer: Option<String>,
-    /// The most fresh samples in each arm of the confirmation, for each case [default: 30]
+    /// The most samples that confirm the best line, for each arm and case [default: 30]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(4..=MAX_SAMPLES))]
     max_samples: Option<u16>,
-    /// Put a line that is proven into your file
+    /// Write the line into your file, if it is proven
     #[arg(long)]
     apply: bool,
-    /// Go on with a fix that was cut short
+    /// Continue a fix that was stopped
     #[arg(
         long = "continue", visible_alias = "resume", value_name = "FIX",
         conflicts_with_all = ["cases", "no_suite", "dir", "anchor", "candidates", "into", "max_samples"],

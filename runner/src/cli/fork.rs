@@ -11,7 +11,7 @@ use crate::recorded::fork::{Cut, create_empty_dir};
 use crate::recorded::text;
 use crate::recorded::transcript::Source;
 
-/// Write the folder from which plain `podman run` starts a sample
+/// Export a run at one turn, so that plain `podman run` can continue it
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("place").args(["anchor", "patch"]).required(true).multiple(true), after_help = "\
 Example:
@@ -19,7 +19,7 @@ Example:
 pub struct Args {
     /// A run, an output folder, a transcript file, or a session id
     source: String,
-    /// turn:N or a message id
+    /// The turn to continue after: turn:N or a message id
     #[arg(short, long)]
     anchor: Option<String>,
     /// The folder to write, which must be empty or missing
@@ -31,7 +31,7 @@ pub struct Args {
     /// Use a copy of this folder as it is now, in place of the files of the anchor
     #[arg(short = 'C', long, value_name = "DIR")]
     cwd: Option<PathBuf>,
-    /// The agent that goes on from a session that hx did not record
+    /// The agent that continues a session that hx did not record
     #[arg(long)]
     agent: Option<Agent>,
 }

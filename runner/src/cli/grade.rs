@@ -7,10 +7,10 @@ use crate::error::{Error, Result};
 use crate::experiment::{Experiment, Forecast, RegradeRequest, Sampler};
 use crate::recorded::text;
 
-/// Grade the stored samples of an experiment again, with no agent
+/// Grade an experiment's samples again, without running the agent
 #[derive(clap::Args)]
 #[command(after_help = "\
-With --check or --judge, those are the graders. With neither, the experiment's own are used, with what the other flags add.
+--check and --judge replace the experiment's graders. Without them, its own graders are used, and the other flags add to them.
 The result is a new experiment, and the first keeps its verdict.
 
 Examples:
@@ -25,7 +25,7 @@ pub struct Args {
     /// A CSV of sample,passed with your own verdicts, to measure the graders against
     #[arg(long, value_name = "FILE")]
     labels: Option<PathBuf>,
-    /// Go on with a grading that was cut short
+    /// Continue a grading that was stopped
     #[arg(
         long = "continue", visible_alias = "resume", value_name = "GRADING",
         conflicts_with_all = ["experiment", "labels", "out"], conflicts_with_all = GRADER_FLAGS,
@@ -40,7 +40,7 @@ pub struct Args {
 pub async fn run(globals: &Globals, args: Args) -> Result<u8> {
     let common = &args.common;
     if let Some(flag) = common.first_flag_for_samples() {
-        return Err(Error::usage(format!("{flag} is settled by the experiment whose samples are graded"))
+        return Err(Error::usage(format!("{flag} cannot be changed, since the samples have already run"))
             .hint("leave it out; --judge-model names the judge's model, and --env gives a key"));
     }
     let sampler = match &args.go_on {

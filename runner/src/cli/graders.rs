@@ -14,19 +14,19 @@ pub struct GraderFlags {
     /// A sample passes if this exits 0 in its final workspace. The agent does not see it
     #[arg(long, value_name = "CMD", help_heading = "Grading")]
     check: Option<String>,
-    /// More files that the check rests on. A pass that needs them changed is a fail
+    /// More files that the check depends on. A sample that passes only by changing them fails
     #[arg(long, value_name = "GLOB", value_parser = words, help_heading = "Grading")]
     protect: Vec<String>,
-    /// Files that the agent may change, though the check rests on them
+    /// Files that the agent may change, although the check depends on them
     #[arg(long, value_name = "GLOB", value_parser = words, help_heading = "Grading")]
     may_edit: Vec<String>,
-    /// A folder of files that the agent never sees, laid over the workspace for the check
+    /// A folder of files that the agent never sees, copied into the workspace for the check
     #[arg(long, value_name = "DIR", help_heading = "Grading")]
     hidden: Option<PathBuf>,
-    /// A model answers this about each sample with yes or no, and yes passes. It may be repeated
+    /// A yes-or-no question that a model answers about each sample. Yes passes. Can be repeated
     #[arg(long, value_name = "QUESTION", value_parser = words, help_heading = "Grading")]
     judge: Vec<String>,
-    /// The model that answers [default: judgeModel in hx.yaml, or the control's model]
+    /// The model that answers --judge [default: judgeModel in hx.yaml, or the control's model]
     #[arg(long, value_name = "MODEL", value_parser = words, help_heading = "Grading")]
     judge_model: Option<String>,
 }

@@ -22,9 +22,11 @@ use crate::report::display::{BOLD, Out, paint, runs};
 pub enum Command {
     Build(Args),
     /// List the images that hx has made, newest first
+    #[command(after_help = "Example:\n  hx image list")]
     #[command(visible_alias = "ls")]
     List(EngineFlag),
     /// Remove the images that no project and no stored run needs. hx builds one again when it is needed
+    #[command(after_help = "Example:\n  hx image prune --dry-run")]
     Prune {
         /// Also the newest of each project, and those that stored runs used
         #[arg(long)]
@@ -63,13 +65,13 @@ Examples:
 pub struct Args {
     #[arg(long, help = format!("The agent to install: {} [default: HX_AGENT, or {}]", Agent::choices(), Agent::default()))]
     agent: Option<Agent>,
-    /// Lay the agent over this glibc image, which holds your toolchain
+    /// Install the agent on top of this image, which holds your toolchain. It must use glibc
     #[arg(long, value_name = "IMAGE")]
     base: Option<String>,
-    /// Lay the agent over the containerfile of this repository's hx.yaml, to push it for a cluster
+    /// Build on the Containerfile that hx.yaml names, to get an image that you can push for a cluster
     #[arg(long, requires = "tag", conflicts_with_all = ["base", "skill"])]
     toolchain: bool,
-    /// Vendor a skill, or a folder of skills
+    /// Copy a skill, or a folder of skills, into the image
     #[arg(long, value_name = "DIR")]
     skill: Vec<PathBuf>,
     /// Set BASE_IMAGE, RUST_IMAGE, NODE_IMAGE or a proxy variable

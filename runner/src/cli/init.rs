@@ -18,7 +18,7 @@ const TESTS_FAILED: u8 = 1;
 const NO_TEST_COMMAND: &str =
     "No test command was found. Give it with `hx init --verify CMD`, or as `verify` in hx.yaml.";
 
-/// Find this repository's toolchain and test command, write them down, and show that the tests run
+/// Set up this repository: find its toolchain and test command, and run the tests
 #[derive(clap::Args)]
 #[command(after_help = "\
 It writes hx.yaml and .hx/Containerfile, and keeps them if they exist. No model is called.
@@ -36,7 +36,7 @@ pub struct Args {
     verify: Option<String>,
     #[arg(long, help = format!("The repository's agent: {} [default: HX_AGENT, or {}]", Agent::choices(), Agent::default()))]
     agent: Option<Agent>,
-    /// Lay the toolchain over this glibc image [default: the dev container's, or Debian 12]
+    /// Install the toolchain on top of this image, which must use glibc [default: the dev container's, or Debian 12]
     #[arg(long, value_name = "IMAGE")]
     base: Option<String>,
     /// Also write a workflow that runs `hx test` on each pull request
@@ -141,7 +141,7 @@ async fn try_the_tests(globals: &Globals, top: &Path, project: &Project, verify:
 fn cause_of(tried: &Tried) -> String {
     if tried.check.exit_code.is_none() && tried.check.could_not_start.is_none() {
         return format!(
-            "The tests did not come to an end. If they wait for input or watch files, change `verify` in {PROJECT_FILE}."
+            "The tests did not finish. If they wait for input or watch files, change `verify` in {PROJECT_FILE}."
         );
     }
     init::likely_cause(&tried.check.output)
@@ -185,7 +185,10 @@ fn show_success(out: &mut Out, draft: &Draft, tried: &Tried, secret: Option<&str
             "Commit these files, and give your CI the secret {secret}. The gate needs cases, which `hx case mine` makes."
         ));
     } else if draft.files.iter().any(|file| file.fate != Fate::Kept) {
-        out.line("Commit these files. Then give the agent a task: hx agent run --prompt '...'");
+        out.line(
+            "Commit these files. Then make cases from your history, or give the agent a task with `hx agent run`.",
+        );
+        out.line(format!("{} hx case mine", paint(BOLD, "Next:")));
     }
 }
 

@@ -24,7 +24,7 @@ pub struct Args {
     /// Print the run's id and return at once
     #[arg(short, long)]
     pub detach: bool,
-    /// The wall-clock limit [default: 1800]
+    /// The time limit, in seconds [default: 1800]
     #[arg(long, value_name = "SEC", value_parser = clap::value_parser!(u64).range(1..=MAX_TIMEOUT_SEC))]
     timeout: Option<u64>,
     /// The most model responses, or 0 for no limit [default: 200]
@@ -33,10 +33,10 @@ pub struct Args {
     /// "Done" counts only once this shell command exits 0 [default: verify in hx.yaml]
     #[arg(long, value_name = "CMD")]
     verify: Option<String>,
-    /// Also hold the verify command to the originals of these files (a line of .gitignore, from the repository's top)
+    /// More files that the agent may not change to make --verify pass, as a .gitignore pattern from the repository's top
     #[arg(long, value_name = "GLOB")]
     protect: Vec<String>,
-    /// Let the agent change these files, though the verify command rests on them
+    /// Let the agent change these files, although --verify depends on them
     #[arg(long, value_name = "GLOB")]
     may_edit: Vec<String>,
     /// Post the final result here as JSON
@@ -104,7 +104,7 @@ pub async fn see_through(
     let mut out = view.end();
     if !is_local || result.err == Some(1) {
         let advice = if is_local {
-            format!("`hx view {short}` shows where it could be forked.")
+            format!("`hx view {short}` shows each turn, and `hx blame {short}` looks for the one that went wrong.")
         } else {
             format!("Your folder is unchanged; `hx run diff {short}` gives the changes.")
         };

@@ -16,13 +16,13 @@ use crate::report::display::{BOLD, DIM, Out, paint};
 
 const DEFAULT_MAX_CASES: u16 = 10;
 
-/// Find the corrections that people keep typing, and keep each as a case that fails
+/// Make cases from the corrections that people keep typing in their sessions
 #[derive(clap::Args)]
 #[command(after_help = "\
 It says what it will send to which model before it does, and asks if it has a terminal. --agent chooses whose sessions are read.
 
 Examples:
-  hx learn --since 30d --dry-run       what the sessions' structure shows, with no model
+  hx learn --since 30d --dry-run       list interruptions and rejections, with no model
   hx learn --since 30d --max-cost 20
   hx learn ~/team-sessions             your teammates' sessions, in your clone
 
@@ -43,7 +43,7 @@ pub struct Args {
     /// The folder of cases [default: hx-cases]
     #[arg(long)]
     dir: Option<PathBuf>,
-    /// Also read and try what an earlier `hx learn` has
+    /// Also read and try what an earlier `hx learn` already covered
     #[arg(long)]
     afresh: bool,
     /// Send without asking
@@ -52,7 +52,7 @@ pub struct Args {
     /// List the interruptions, rejected calls and rewinds, with no model and no container
     #[arg(long)]
     dry_run: bool,
-    /// Go on with a learning that was cut short
+    /// Continue an `hx learn` that was stopped
     #[arg(
         long = "continue", visible_alias = "resume", value_name = "LEARN",
         conflicts_with_all = ["sources", "since", "max_cases", "judge_model", "dir", "afresh", "dry_run"],
@@ -106,7 +106,9 @@ fn prospect(plan: &LearnPlan) -> Prospect {
 fn get_consent(survey: &Survey, args: &Args) -> Result<()> {
     let Some(model) = survey.destination()? else { return Ok(()) };
     let (mut out, plan) = (Out::stderr(), &survey.plan);
-    out.paragraph(&format!("Sessions are private. With the secrets that hx knows masked, this sends to {model}:"));
+    out.paragraph(&format!(
+        "Your sessions may be private. After masking the secrets that hx knows, this sends to {model}:"
+    ));
     let mut item = |words: String| out.wrapped(["  - ", "    "], Style::new(), &words, usize::MAX);
     if survey.unread() > 0 {
         item(format!(

@@ -16,6 +16,7 @@ mod fix;
 mod fork;
 mod grade;
 mod graders;
+mod help;
 mod image;
 mod init;
 mod input;
@@ -33,7 +34,7 @@ mod view;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{FromArgMatches, Parser, Subcommand};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use serde_json::json;
 
@@ -44,24 +45,9 @@ use crate::report::display::{self, log};
 /// Each sample of a replay keeps its trace open.
 const OPEN_FILES: u64 = 10_240;
 
-/// Run a coding agent in a container, find the turn that doomed a run, prove a fix, and keep it as a test
+/// Run coding agents in containers, and test their instructions as you test code
 #[derive(Parser)]
-#[command(
-    name = "hx",
-    version,
-    max_term_width = 110,
-    after_help = "\
-Examples:
-  hx demo                                   the whole story, with no API key
-  hx init                                   find your toolchain, and show that the tests run in it
-  hx agent run --prompt 'add /api/health' --verify 'npm test'
-  hx blame last                             which turn doomed it?
-  hx fix last                               prove a line for AGENTS.md that mends it
-  hx case add last --name health            keep the failure as a test
-  hx learn --since 30d                      turn the corrections that you keep typing into cases
-  hx test --try-change origin/main          does an edit of the instructions break any case?
-  hx replay last -a turn:3 -m 'Try this.'   does a note change what it does?"
-)]
+#[command(name = "hx", version, max_term_width = 110)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -73,14 +59,17 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Init(init::Args),
-    /// Run the agent on a task
+    /// Run an agent on a task, in a container
+    #[command(after_help = "Example:\n  hx agent run --prompt 'add /api/health with a test'")]
     #[command(subcommand)]
     Agent(agent::Command),
-    /// List, follow, resume and remove runs
+    /// List, follow, resume, undo and remove runs
+    #[command(after_help = "Examples:\n  hx run list\n  hx run diff last")]
     #[command(subcommand)]
     Run(run::Command),
     Sessions(sessions::Args),
-    /// Checkpoint your interactive sessions as they happen, so that they fork with the right files
+    /// Save the files at each turn of your interactive sessions, for exact replays
+    #[command(after_help = "Example:\n  hx record install")]
     #[command(subcommand)]
     Record(record::Command),
     View(view::Args),
@@ -88,7 +77,8 @@ enum Command {
     Replay(Box<replay::Args>),
     Blame(Box<blame::Args>),
     Fix(Box<fix::Args>),
-    /// Make the tests of your instructions, from commits, prompts or runs
+    /// Make and manage cases: the tasks that your instructions are tested on
+    #[command(after_help = "Examples:\n  hx case mine\n  hx case list")]
     #[command(subcommand)]
     Case(case::Command),
     Learn(Box<learn::Args>),
@@ -99,10 +89,12 @@ enum Command {
     Diff(diff::Args),
     Report(report::Args),
     /// List and remove experiments
+    #[command(after_help = "Example:\n  hx experiment list")]
     #[command(subcommand)]
     Experiment(experiment::Command),
     Cost(cost::Args),
     /// Build, list and prune images
+    #[command(after_help = "Example:\n  hx image list")]
     #[command(subcommand)]
     Image(image::Command),
     Doctor(doctor::Args),
@@ -136,9 +128,15 @@ impl Globals {
     }
 }
 
+fn parse(args: impl IntoIterator<Item = std::ffi::OsString>) -> Result<Cli, clap::Error> {
+    let mut command = help::command();
+    let mut matches = command.try_get_matches_from_mut(args)?;
+    Cli::from_arg_matches_mut(&mut matches).map_err(|error| error.format(&mut command))
+}
+
 /// Runs `hx` with this process's arguments.
 pub fn main() -> ExitCode {
-    let (ended, json) = match Cli::try_parse() {
+    let (ended, json) = match parse(std::env::args_os()) {
         Ok(Cli { command, json }) => (start(command, json).inspect_err(log::print_error), json),
         Err(help) if !help.use_stderr() => help.exit(),
         Err(complaint) => {

@@ -15,6 +15,7 @@ use crate::report::display::{BOLD, GREEN, Out, RED, paint};
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Add a hook to the agent's settings. It shows the change first
+    #[command(after_help = "Example:\n  hx record install --agent claude")]
     Install {
         #[command(flatten)]
         which: Which,
@@ -25,7 +26,8 @@ pub enum Command {
         #[arg(long)]
         dry_run: bool,
     },
-    /// Take the hook out again. The checkpoints stay
+    /// Remove the hook. The checkpoints stay
+    #[command(after_help = "Example:\n  hx record uninstall")]
     Uninstall {
         #[command(flatten)]
         which: Which,
@@ -34,8 +36,10 @@ pub enum Command {
         yes: bool,
     },
     /// Show where the hook is installed, and what it has stored
+    #[command(after_help = "Example:\n  hx record status")]
     Status(Which),
     /// Remove the checkpoints of sessions that have been idle for this long
+    #[command(after_help = "Example:\n  hx record prune --older-than 30d")]
     Prune {
         /// Such as 30d or 12h
         #[arg(long, value_name = "AGE", value_parser = |age: &str| humantime::parse_duration(age.trim()))]
@@ -100,7 +104,9 @@ fn show_changes<'a>(
 
 fn install(globals: &Globals, all: &[HookSettings], yes: bool, dry_run: bool) -> Result<u8> {
     if all.is_empty() {
-        return Err(Error::usage("no agent with hooks has been used here").hint("name one with --agent"));
+        return Err(
+            Error::usage("no agent that supports hooks has been used on this machine").hint("name one with --agent")
+        );
     }
     let changes = show_changes(globals, all, Some(&install::command(&globals.home)?));
     let goes_ahead = !dry_run && (yes || changes.is_empty() || input::user_agrees("Make this change?")?);
@@ -148,7 +154,7 @@ fn status(globals: &Globals, all: &[HookSettings]) -> Result<u8> {
             let state = match settings.installed_command() {
                 None => "not installed",
                 Some(command) if command == ours => "installed",
-                Some(_) => "installed for another hx or HX_HOME, which `hx record install` mends",
+                Some(_) => "installed for another hx or HX_HOME; run `hx record install` to update it",
             };
             out.say(format!("{}: {state} ({})", settings.agent.title(), settings.hooks.file.display()));
         }

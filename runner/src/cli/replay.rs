@@ -14,10 +14,10 @@ use crate::recorded::transcript::Source;
 
 const DEFAULT_SAMPLES: u16 = 5;
 
-/// Fork a run at a turn, and test whether a note, other instructions or another model changes what the agent does
+/// Retry a run from a turn, to test a note, other instructions or another model
 #[derive(clap::Args)]
 #[command(after_help = "\
-Each treatment flag adds one arm. They can be repeated and mixed, and all arms share one control.
+Each flag under Treatments adds an arm: a group of samples that is compared with the unchanged control. You can repeat and mix them.
 
 Examples:
   hx replay last --patch patch.md --samples 10 --check 'npm test'
@@ -32,13 +32,13 @@ pub struct Args {
     /// A run, an output folder, a transcript file, or a session id
     #[arg(required_unless_present = "go_on")]
     source: Option<String>,
-    /// turn:N or a message id [default: the patch file's, or with no file turn:0]
+    /// The turn to retry from: turn:N or a message id [default: the patch file's, or else turn:0]
     #[arg(short, long)]
     anchor: Option<String>,
     /// Exactly this many samples in each arm [default: 5]
     #[arg(short = 'n', long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=MAX_SAMPLES))]
     samples: Option<u16>,
-    /// Up to this many in each arm, and stop as soon as the answer is clear
+    /// Take up to this many samples in each arm, and stop as soon as the answer is clear
     #[arg(long, value_name = "N", conflicts_with = "samples", value_parser = clap::value_parser!(u16).range(1..=MAX_SAMPLES))]
     max_samples: Option<u16>,
     /// Stop each sample this many turns after the anchor
@@ -53,13 +53,13 @@ pub struct Args {
     /// Exit 1 unless this holds: changed, check-improves, check-not-worse[:POINTS], calls:TOOL[:TEXT] or avoids:TOOL[:TEXT]
     #[arg(long, value_name = "RULE")]
     expect: Vec<Rule>,
-    /// Give the control a neutral text where the patch goes
+    /// Give the control a neutral note, so that only the wording differs
     #[arg(long)]
     placebo: bool,
     /// Give the samples a copy of this folder, for a transcript with no checkpoints
     #[arg(short = 'C', long, value_name = "DIR")]
     cwd: Option<PathBuf>,
-    /// Run the samples that this replay still lacks, or with --max-samples buy more
+    /// Continue a replay that was stopped, or extend one with --max-samples
     #[arg(
         long = "continue", visible_alias = "resume", value_name = "REPLAY",
         conflicts_with_all = ["source", "anchor", "samples", "turns", "setup", "no_verify", "expect", "placebo", "cwd"],

@@ -15,11 +15,10 @@ use crate::recorded::text;
 const MAX_TREATMENTS: usize = 12;
 const DEFAULT_SAMPLES_ALONE: u16 = 5;
 
-/// Test a change of instructions on the cases, or compare skills, models and agents on them
+/// Run the cases, to gate a change of instructions or to compare models and agents
 #[derive(clap::Args)]
 #[command(after_help = "\
-The control has this repository's instruction files, or with --try-change those at REV.
-Each --try flag adds an arm that is compared with it.
+Each --try flag adds an arm that is compared with the control. The control uses this repository's instruction files, or with --try-change those at REV.
 
 Examples:
   hx test --try-change origin/main --max-cost 20
@@ -40,13 +39,13 @@ pub struct Args {
     /// Exit 1 unless this holds over the cases: check-not-worse[:POINTS], check-improves, changed, calls:TOOL[:TEXT] or avoids:TOOL[:TEXT] [default: check-not-worse]
     #[arg(long, value_name = "RULE")]
     expect: Vec<Rule>,
-    /// These changed files need no test, written as in .gitignore
+    /// Changed files that need no test, as a .gitignore pattern
     #[arg(long = "ignore-change", value_name = "GLOB")]
     ignored_changes: Vec<String>,
     /// Say which cases would be sampled and what that may cost, and stop
     #[arg(long)]
     dry_run: bool,
-    /// Go on with a test that was cut short
+    /// Continue a test that was stopped
     #[arg(
         long = "continue", visible_alias = "resume", value_name = "TEST",
         conflicts_with_all = ["dir", "cases", "max_samples", "expect", "ignored_changes", "dry_run"],

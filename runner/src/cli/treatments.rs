@@ -19,10 +19,10 @@ pub const AGENT_FLAG: &str = "try_agent";
 #[command(next_help_heading = "Treatments")]
 #[group(skip)]
 pub struct NoteFlags {
-    /// A note at the anchor, from a patch file
+    /// Give the agent a note at the anchor, from a file that `hx edit` wrote
     #[arg(short, long, value_name = "FILE")]
     patch: Vec<String>,
-    /// A note at the anchor, with this text
+    /// Give the agent this note at the anchor
     #[arg(short, long, value_name = "TEXT", allow_hyphen_values = true)]
     message: Vec<String>,
 }
@@ -31,16 +31,16 @@ pub struct NoteFlags {
 #[command(next_help_heading = "Treatments")]
 #[group(skip)]
 pub struct TryFlags {
-    /// Another model from the anchor on
+    /// Try another model
     #[arg(long, value_name = "MODEL")]
     try_model: Vec<String>,
-    /// This folder's files, laid over the workspace
+    /// Try this folder's files, copied over the workspace
     #[arg(long, value_name = "DIR")]
     try_files: Vec<String>,
-    /// This skill, in place of any of its name
+    /// Try this skill. It replaces a skill of the same name
     #[arg(long, value_name = "DIR")]
     try_skill: Vec<String>,
-    /// What this repository changed in its instruction files and skills since REV, uncommitted edits included unless a second REV is given
+    /// Try the changes to instruction files and skills since REV. Without a second REV, that includes uncommitted edits
     #[arg(long, value_name = "REV[..REV]")]
     try_change: Vec<String>,
 }
@@ -49,7 +49,7 @@ pub struct TryFlags {
 #[command(next_help_heading = "Treatments")]
 #[group(skip)]
 pub struct AgentFlags {
-    /// Another agent, on this model or its own default. Every arm then starts each case from its task
+    /// Try another agent, on MODEL or its own default. Every arm then starts each case from the beginning
     #[arg(long, value_name = "AGENT[:MODEL]")]
     try_agent: Vec<String>,
     /// The image of an agent that --try-agent names [default: the control's local image, with -AGENT]

@@ -47,7 +47,7 @@ pub struct Args {
     /// List the parts and say what testing them may cost, and stop
     #[arg(long)]
     dry_run: bool,
-    /// Go on with a trim that was cut short
+    /// Continue a trim that was stopped
     #[arg(
         long = "continue", visible_alias = "resume", value_name = "TRIM",
         conflicts_with_all = ["paths", "cases", "dir", "keep", "dry_run"], conflicts_with_all = SETTLED_FLAGS,

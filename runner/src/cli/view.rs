@@ -7,7 +7,7 @@ use crate::recorded::transcript::{Call, Format, Lane, Source, StepKind, Transcri
 use crate::report::display;
 use crate::report::display::tree::Changes;
 
-/// Show a transcript's turns, anchors and decisions
+/// Show the turns and tool calls of a run or a session
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:

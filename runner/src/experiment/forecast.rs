@@ -57,7 +57,7 @@ impl Forecast {
     /// Why it has no amount of money.
     pub fn why_unknown(&self) -> Option<String> {
         if self.lacks_a_recording {
-            Some("hx has no recorded run to go by".into())
+            Some("hx has no recorded run to estimate from".into())
         } else if !self.other_models.is_empty() {
             let models = Vec::from_iter(self.other_models.iter().map(String::as_str)).join(" or ");
             Some(format!("hx knows no price for {models} before it has run"))
@@ -87,10 +87,10 @@ impl Forecast {
             sentences.push(format!("It usually takes about {samples}, and at most {max_samples}."));
         }
         sentences.push(match self.why_unknown() {
-            Some(why) if self.lacks_a_recording => format!("What {samples} cost is not known: {why}."),
+            Some(why) if self.lacks_a_recording => format!("The cost of {samples} is not known: {why}."),
             Some(why) => format!("{samples} may take {}. Their cost is not known: {why}.", text::spending(tokens, 0.0)),
             None => format!(
-                "If each does as much as its recording, {samples} may take {}, or ${:.2} with a cold cache.",
+                "Going by the recorded runs, {samples} may take {}, or ${:.2} if the provider's prompt cache is never hit.",
                 text::spending(tokens, self.cost_usd * share),
                 self.cold_cache_usd * share
             ),
@@ -100,7 +100,7 @@ impl Forecast {
             (None, Some(cap)) => {
                 format!("It spends at most ${:.2}, unless --max-cost sets another limit.", cap.at_most_usd)
             }
-            (None, None) => "Only --max-cost limits what it spends.".into(),
+            (None, None) => "There is no spending limit unless you give --max-cost.".into(),
         });
         sentences.join(" ")
     }

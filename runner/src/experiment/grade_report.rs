@@ -19,7 +19,7 @@ pub(super) fn notes(experiment: &Experiment, status: &Status) -> Vec<String> {
     if !tampered.is_empty() {
         let samples = text::count(grades().filter(|grade| !grade.tampered.is_empty()).count(), "sample");
         let paths = Vec::from_iter(tampered.into_iter().take(LISTED)).join(", ");
-        notes.push(format!("{samples} changed files that the check rests on, which earns no pass: {paths}."));
+        notes.push(format!("{samples} changed files that the check depends on, and a pass that needs such a change does not count: {paths}."));
     }
     let answers = Vec::from_iter(grades().flat_map(|grade| &grade.judges));
     for question in BTreeSet::from_iter(answers.iter().map(|answer| &answer.question)) {
@@ -71,11 +71,11 @@ fn of_the_labels(agreement: &Agreement) -> String {
         share(agreement.fails)
     );
     if agreement.undecided > 0 {
-        note += &format!(" They could not say on {}.", agreement.undecided);
+        note += &format!(" They gave no answer on {}.", agreement.undecided);
     }
     if !agreement.disagreements.is_empty() {
         let names = agreement.disagreements.iter().take(LISTED).map(String::as_str);
-        note += &format!(" They differ on {}.", Vec::from_iter(names).join(", "));
+        note += &format!(" They disagree with you on {}.", Vec::from_iter(names).join(", "));
     }
     note
 }

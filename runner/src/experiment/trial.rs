@@ -148,7 +148,7 @@ fn warning_about(check: &Check) -> Option<String> {
     let code = check.exit_code.filter(|code| NO_SUCH_PROGRAM.contains(code))?;
     let words = check.output.lines().next_back().unwrap_or_default();
     Some(format!(
-        "on the files at the anchor the check exits {code} ({words}), so it fails unless the agent mends that"
+        "the check exits {code} on the files that samples start with ({words}), so it fails unless the agent fixes that"
     ))
 }
 

@@ -150,11 +150,11 @@ pub fn points([low, high]: [f64; 2]) -> String {
     format!("{:+.0} to {:+.0}", 100.0 * low, 100.0 * high)
 }
 
-/// A few doubts about a fork's files are told as they are. Of many, one stands for all, and `place` has the rest.
+/// A few doubts about a fork are told as they are. Of many, one stands for all, and `place` has the rest.
 pub fn doubts_in_brief(doubts: &[String], place: &str) -> Vec<String> {
     match doubts {
         [first, _, _, _, ..] => vec![format!(
-            "The restored files may differ from those that the session had, for several reasons, which are listed in {place}. The first is: {first}"
+            "Samples may not start exactly as the session was, for several reasons that {place} lists. The first is: {first}"
         )],
         few => few.to_vec(),
     }

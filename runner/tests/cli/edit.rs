@@ -34,5 +34,5 @@ fn no_text_is_lost() {
     sandbox.hx("edit claude.jsonl --message first", 0);
     sandbox.hx("edit claude.jsonl --message second", 0);
     assert_eq!(sandbox.sh("tail -qn 1 patch.md.bak patch.md"), "first\nsecond\n");
-    sandbox.hx("edit claude.jsonl --message oops --out claude.jsonl", 2).complains("is no patch");
+    sandbox.hx("edit claude.jsonl --message oops --out claude.jsonl", 2).complains("is not a patch file");
 }

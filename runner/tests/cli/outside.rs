@@ -100,7 +100,7 @@ fn only_a_session_of_the_users_own_chooses_the_repository() {
     fs::write(sandbox.path("user/.claude/projects/a/4f1c.jsonl"), stub).unwrap();
     assert_eq!(sandbox.json("fork 4f1c --anchor turn:0 --out ../own", 0)["files"], "rebuilt");
 
-    sandbox.hx("replay ../download.jsonl --anchor turn:0", 2).complains("no session of yours");
+    sandbox.hx("replay ../download.jsonl --anchor turn:0", 2).complains("not one of your own sessions");
     assert_eq!(sandbox.json("fork ../download.jsonl --anchor turn:0 --out ../refused", 0)["files"], Value::Null);
     let mut there = sandbox.command("fork ../download.jsonl --anchor turn:0 --out ../asked --json");
     assert_contains(&succeed(there.current_dir(sandbox.path("private"))), "rebuilt");

@@ -69,8 +69,12 @@ fn a_run_and_a_replay_of_format_2() {
 fn the_other_kinds_of_format_2() {
     let sandbox = sandbox();
     sandbox.sh(&format!("cp -r '{}'/* .", fixture("format-2-kinds").display()));
-    let kinds = [("blame", "Unclear"), ("fix", "Fixed"), ("test", "No change detected")];
-    for (kind, headline) in kinds {
+    let kinds = [
+        ("blame", "Unclear", "No single turn is shown to be at fault."),
+        ("fix", "Fixed", "The agent passes more often with this edit"),
+        ("test", "No change detected", "No case was shown to get worse"),
+    ];
+    for (kind, headline, answer) in kinds {
         let (stored, judged) =
             (read_json(sandbox.work.join(kind).join("verdict.json")), sandbox.json(&format!("report ./{kind}"), 0));
         let without_paths =
@@ -83,7 +87,8 @@ fn the_other_kinds_of_format_2() {
             };
             assert_eq!(figures(&judged[key]), figures(value), "{kind}: {key}");
         }
-        assert_contains(&sandbox.hx(&format!("report ./{kind} --format html"), 0).stdout, &format!("<h1>{headline}<"));
+        let page = sandbox.hx(&format!("report ./{kind} --format html"), 0).stdout;
+        assert_contains(&page, &format!("<h1>{headline}</h1>\n    <p class=\"answer\">{answer}"));
     }
 
     assert_eq!(stored_files(&sandbox.work.join("fork")), "AGENTS.md\nnote.txt\n");

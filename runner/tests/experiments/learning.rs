@@ -146,8 +146,8 @@ fn a_correction_that_is_typed_three_times_becomes_a_case_a_proven_line_and_a_gat
     assert_eq!(sandbox.model.take_requests().len(), 0, "nothing is read twice");
 
     let printed = sandbox.hx("fix --case live-config --max-samples 4 --apply", 0);
-    for part in ["Verdict: Fixed\n", "It was typed 3 times", "With a neutral line"] {
-        assert_contains(&printed.stdout, part);
+    for part in ["Verdict: Fixed The agent passes more often", "It was typed 3 times", "With a neutral line"] {
+        assert_contains(&printed.stdout.replace('\n', " "), part);
     }
     assert!(sandbox.model.take_requests().iter().any(|it| it.mentions("propose-guidance") && it.mentions(CORRECTION)));
     assert_eq!(read(sandbox.work.join("AGENTS.md")), format!("# Rules\n\n{LESSON}\n"));

@@ -75,7 +75,7 @@ fn a_top_up_keeps_the_samples_or_says_why_it_cannot_be_made() {
     assert_eq!(sandbox.model.take_requests().len(), 8, "the first two pairs are not bought again");
 
     sandbox.hx(&format!("replay last {PATCH} --samples 1"), 0);
-    sandbox.hx("replay --continue last --max-samples 20", 2).complains("fixed design");
+    sandbox.hx("replay --continue last --max-samples 20", 2).complains("a fixed number of samples");
 }
 
 #[test]

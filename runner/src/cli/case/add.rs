@@ -23,7 +23,7 @@ pub struct Add {
     /// A run, an output folder, a transcript file, or a session id
     #[arg(required_unless_present = "prompt")]
     source: Option<String>,
-    /// Make a task of this text, with no recording
+    /// Make the case from this task, and not from a run
     #[arg(long, value_name = "TEXT", conflicts_with_all = ["source", "anchor", "leave_out", "agent"])]
     prompt: Option<String>,
     /// The commit that the task starts from [default: HEAD]
@@ -32,19 +32,19 @@ pub struct Add {
     /// The case's name, and that of its folder
     #[arg(long, value_parser = case::check_name)]
     name: String,
-    /// turn:N or a message id [default: the one that blame found, or turn:0]
+    /// The turn that the case starts after: turn:N or a message id [default: the one that blame found, or turn:0]
     #[arg(short, long)]
     anchor: Option<String>,
-    /// With calls:TOOL[:TEXT] or avoids:TOOL[:TEXT], what a sample must do to pass. Any other rule must hold on this case
+    /// calls:TOOL[:TEXT] or avoids:TOOL[:TEXT] says what a sample must do to pass. Any other rule is checked on this case by `hx test`
     #[arg(long, value_name = "RULE")]
     expect: Vec<Rule>,
     /// Run this in each sample's workspace first, to rebuild ignored files
     #[arg(long, value_name = "CMD")]
     setup: Option<String>,
-    /// Do not store what differs from the commit in this file or folder
+    /// Leave the run's changes to this file or folder out of the case
     #[arg(long, value_name = "PATH")]
     leave_out: Vec<String>,
-    /// The agent that goes on from a session that hx did not record
+    /// The agent that continues a session that hx did not record
     #[arg(long)]
     agent: Option<hx_contract::agent::Agent>,
     /// Show what would be stored, and stop
@@ -137,7 +137,7 @@ fn show_draft(out: &mut Out, draft: &Draft) {
     ));
     show_files(out, &draft.files);
     if !draft.changed.is_empty() {
-        out.line("Its patches hold what differs from that commit in:");
+        out.line("It stores the changes since that commit to these files:");
         draft.changed.iter().take(LISTED).for_each(|path| out.say(format!("  {path}")));
     }
     if draft.changed.len() > LISTED {

@@ -10,10 +10,13 @@ use crate::machine::git;
 use crate::recorded::text;
 use crate::report::display::{BOLD, paint};
 
-/// Make cases of tasks in Harbor's format
+/// Make cases from tasks in Harbor's format
 #[derive(clap::Args)]
 #[command(after_help = "\
 A task must have one container and one step. Nothing of it runs until you verify or test it.
+
+Example:
+  hx case import ../harbor-tasks
 
 Exit codes: 0 all are imported, 1 one is refused, 2 usage")]
 pub struct Import {
@@ -26,7 +29,9 @@ pub struct Import {
 
 /// Write cases as tasks in Harbor's format
 #[derive(clap::Args)]
-#[command(after_help = "Exit codes: 0 all are exported, 1 one is refused, 2 usage")]
+#[command(
+    after_help = "Example:\n  hx case export --out ../harbor-tasks\n\nExit codes: 0 all are exported, 1 one is refused, 2 usage"
+)]
 pub struct Export {
     /// Only these cases
     #[arg(value_name = "NAME", value_parser = case::check_name)]
@@ -34,7 +39,7 @@ pub struct Export {
     /// The folder that gets a folder for each task
     #[arg(short, long, value_name = "DIR")]
     out: PathBuf,
-    /// Let a restricted case reach the internet, for an engine on which Harbor cannot close it
+    /// Let a restricted case reach the internet. Use it where Harbor cannot turn the network off
     #[arg(long)]
     open_network: bool,
     #[command(flatten)]

@@ -14,7 +14,7 @@ use crate::recorded::text;
 use crate::report::display::log::Status;
 use crate::report::display::{BOLD, DIM, Out, YELLOW, paint};
 
-/// Make cases of the commits that your team has merged
+/// Make cases from the commits that your team has merged
 #[derive(clap::Args)]
 #[command(after_help = "\
 A commit becomes a case if its tests fail before it and pass after it, each twice. No model is called unless --writer is
@@ -41,7 +41,7 @@ pub struct Args {
     /// The model that writes each task, in place of its commit's message
     #[arg(long, value_name = "MODEL")]
     writer: Option<String>,
-    /// Stop the writer once it has cost this much
+    /// Stop the --writer model once it has cost this many dollars
     #[arg(long, value_name = "USD", value_parser = drive::dollars, requires = "writer")]
     max_cost: Option<f64>,
     /// Try again the commits that were rejected before
@@ -131,12 +131,16 @@ fn show_mined(out: &mut Out, mined: &Mined, request: &Request) {
         return;
     }
     if mined.cases.is_empty() {
-        let advice =
-            if tried.is_empty() { "look further back with --last" } else { "mend the cause, and give --retry" };
-        return out.line(format!("{} {advice}", paint(BOLD, "Next:")));
+        return out.paragraph(&if tried.is_empty() {
+            format!("To look further back, run the same command with --last {}.", (5 * request.last).min(100_000))
+        } else {
+            "Fix the causes above, and run the same command with --retry.".into()
+        });
     }
     if mined.cases.iter().any(|case| !case.review.is_empty()) {
-        out.paragraph("Look at the cases with a note: edit their prompt.md, or have --writer MODEL do that.");
+        out.paragraph(
+            "Review the cases that have a note. Edit their prompt.md yourself, or run again with --writer MODEL.",
+        );
     }
     super::show_next(out, &request.dir, "");
 }

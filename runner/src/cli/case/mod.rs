@@ -17,10 +17,9 @@ use crate::report::display::{BOLD, Out, paint};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Keep a run as a case, from the turn at which it went wrong, or write a task as one
+    /// Save a failed run as a case, or write a new case from a prompt
     #[command(after_help = "\
-With no grader, a case has those of the run's blame, or the run's verify command as its check. A task has the
-verify command of hx.yaml.
+With no --check, --judge or --expect, a run's case is graded as its `hx blame` was, or else by the run's verify command. A case from a prompt is graded by the verify command of hx.yaml.
 
 Examples:
   hx case add --prompt 'Add /api/health.' --name health --check 'npm test' --hidden ../health-tests
@@ -32,11 +31,14 @@ Examples:
     Import(harbor::Import),
     Export(harbor::Export),
     /// List the cases. It exits 1 if one cannot be read
+    #[command(after_help = "Example:\n  hx case list")]
     #[command(visible_alias = "ls")]
     List(Place),
     /// Remove cases
+    #[command(after_help = "Example:\n  hx case rm stale-config")]
     #[command(visible_alias = "remove")]
     Rm {
+        /// The cases to remove
         #[arg(value_name = "NAME", required = true, value_parser = case::check_name)]
         names: Vec<String>,
         #[command(flatten)]
@@ -71,7 +73,7 @@ impl Place {
 
 #[derive(clap::Args)]
 struct Jobs {
-    /// Containers at a time [default: one for each core]
+    /// How many containers run at a time [default: one for each core]
     #[arg(short, long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1000))]
     jobs: Option<u16>,
 }
@@ -112,7 +114,8 @@ fn list(globals: &Globals, Place { dir }: &Place) -> Result<u8> {
     };
     globals.report(&Vec::from_iter(cases.iter().map(describe)), |out| {
         if cases.is_empty() {
-            return out.say(format!("There is no case in {}. `hx case add` makes one.", dir.display()));
+            return out
+                .say(format!("There is no case in {}. `hx case mine` or `hx case add` makes some.", dir.display()));
         }
         let width = names.iter().map(|name| text::width(name)).max().unwrap_or(0);
         for (name, case) in &cases {

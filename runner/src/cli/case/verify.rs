@@ -14,9 +14,11 @@ use crate::recorded::text;
 use crate::report::display::log::Status;
 use crate::report::display::{DIM, GREEN, RED, YELLOW, paint};
 
-/// Show with no model that each case fails as it starts, and passes with its solution
+/// Check that each case fails at its start and passes with its solution. No model is called
 #[derive(clap::Args)]
-#[command(after_help = "Exit codes: 0 every case is sound, 1 one is not, 2 usage, 4 interrupted")]
+#[command(
+    after_help = "Example:\n  hx case verify\n\nExit codes: 0 every case is sound, 1 one is not, 2 usage, 4 interrupted"
+)]
 pub struct Args {
     /// Only these cases
     #[arg(value_name = "NAME", value_parser = case::check_name)]

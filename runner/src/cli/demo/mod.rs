@@ -33,8 +33,9 @@ const CHECK: &str = "sh test.sh";
 /// With a fixed author and date, the first commit is the one that the cases in `examples/hx-cases` refer to.
 const COMMIT_VARS: [(&str, &str); 3] = [("NAME", "hx"), ("EMAIL", "hx@localhost"), ("DATE", "2026-01-01T00:00:00Z")];
 
-/// Tell the whole story on a small repository, with a scripted model and no API key
+/// See hx at work on a small repository, with a scripted model and no API key
 #[derive(clap::Args)]
+#[command(after_help = "Example:\n  hx demo --out demo")]
 pub struct Args {
     /// An empty folder for the example and the report [default: in HX_HOME]
     #[arg(short, long, value_name = "DIR")]
@@ -86,31 +87,32 @@ pub async fn run(globals: &Globals, args: Args) -> Result<u8> {
     let run =
         globals.home.ids("runs").into_iter().find(is_ours).ok_or_else(|| Error::failure("the demo's run is gone"))?;
     let run = store::short_id(&run);
-    stage.tell("2. Fork it at several turns, files included, to find the one that doomed it.");
+    stage.tell("2. Retry the run from several turns, to find the one where it went wrong.");
     stage.hx(&["blame", run], 0)?;
-    stage.tell("3. Ask for lessons, try each in AGENTS.md, and confirm the best on fresh samples.");
+    stage.tell("3. Have a model propose lines for AGENTS.md, try each, and confirm the best on fresh samples.");
     stage.hx(&["fix", run, "--candidates", "2", "--apply", "--out", "../fix"], 0)?;
-    stage.tell("4. Keep the failure, so that `hx test` catches the edit that takes the lesson out again.");
+    stage.tell("4. Save the failure as a case, so that `hx test` catches an edit that removes the line again.");
     stage.hx(&["case", "add", run, "--name", "stale-config"], 0)?;
     stage.hx(&["report", "../fix", "--out", "../report.html"], 0)?;
     let report = dir.join("report.html");
     stage.dir = dir.join("shop");
     history::write(&stage.dir)?;
-    stage.tell("5. No failure yet? In another repository, make a suite of the commits that the team has merged.");
+    stage.tell(
+        "5. No failure yet? In another repository, make a suite of cases from the commits that the team has merged.",
+    );
     stage.hx(&["case", "mine", "--environment", "../scripted.json", "--check", CHECK], 0)?;
     stage.hx(&["test", "--environment", "../scripted.json", "--max-samples", "1"], 0)?;
     stage.out.line("");
-    stage.out.say(format!("Open {}", report.display()));
+    stage.out.say(format!("The report on the fix is in {}", report.display()));
 
     stage.tell("The same with a real model, in your own repository:");
     for line in [
         "export ANTHROPIC_API_KEY=...",
-        "hx agent run --prompt 'your task' --verify 'your tests'",
-        "hx blame last",
-        "hx fix last",
-        "hx case add last --name NAME",
-        "hx case mine",
-        "hx test --try-change origin/main",
+        "hx init                            # set the repository up, and check that its tests run",
+        "hx case mine                       # make cases from merged commits",
+        "hx test --max-cost 5               # see how often the agent passes them",
+        "hx test --try-change origin/main   # after an edit of AGENTS.md: did a case get worse?",
+        "hx learn --since 30d               # make cases from the corrections in your sessions",
     ] {
         stage.out.line(format!("  {line}"));
     }

@@ -22,6 +22,7 @@ pub struct Id {
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// List runs, newest first
+    #[command(after_help = "Example:\n  hx run list --limit 5")]
     #[command(visible_alias = "ls")]
     List {
         /// The most runs to show, or 0 for all
@@ -29,6 +30,7 @@ pub enum Command {
         limit: usize,
     },
     /// Show a run's result
+    #[command(after_help = "Example:\n  hx run get last --json")]
     Get {
         #[command(flatten)]
         run: Id,
@@ -36,29 +38,35 @@ pub enum Command {
         #[arg(long)]
         trace: bool,
     },
-    /// Say in one word how a run stands
+    /// Print a run's state in one word
+    #[command(after_help = "Example:\n  hx run status last")]
     Status(Id),
     /// Show what a run has done so far
+    #[command(after_help = "Example:\n  hx run logs last --follow")]
     Logs {
         #[command(flatten)]
         run: Id,
-        /// Go on until the run ends. Ctrl-C leaves it running
+        /// Keep printing until the run ends. Ctrl-C leaves it running
         #[arg(short, long)]
         follow: bool,
     },
     /// Stop a run and wait for its result
+    #[command(after_help = "Example:\n  hx run cancel last")]
     Cancel(Id),
     /// Print what a run has changed, for `git apply`
+    #[command(after_help = "Example:\n  hx run diff last > changes.patch")]
     Diff(Id),
     Undo(undo::Args),
     Resume(Box<resume::Args>),
-    /// Remove finished runs, with their copies for an undo and the workspaces that hx made for them
+    /// Remove finished runs, with their undo backups and the workspaces that hx made for them
+    #[command(after_help = "Example:\n  hx run rm 3f2a")]
     Rm {
-        /// Runs' ids
+        /// The ids of the runs
         #[arg(required = true, value_name = "ID")]
         ids: Vec<String>,
     },
     /// Remove finished runs by age
+    #[command(after_help = "Example:\n  hx run prune --older-than 30d")]
     Prune {
         /// Such as 30d or 12h
         #[arg(long, value_name = "AGE", value_parser = super::input::age)]

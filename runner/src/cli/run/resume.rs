@@ -7,7 +7,7 @@ use crate::machine::store::{self, Manifest, short_id};
 use crate::machine::workspace;
 use crate::recorded::run::{Assignment, Interrupt, Launcher, Logins, NewRun, prepare_resume};
 
-/// Go on from a run's last checkpoint, as a new run with fresh limits
+/// Continue from a run's last checkpoint, as a new run with fresh limits
 #[derive(clap::Args)]
 #[command(after_help = "\
 It works in the run's own folder only if that is exactly as the run left it, and otherwise in a restored copy.

@@ -170,7 +170,9 @@ impl Builder<'_> {
         let build =
             Build { tag: tag.to_owned(), context, file: "images/agent/lay.Containerfile", args, labels, network };
         self.images.build(build).await.map_err(|error| {
-            error.hint("the agent needs a base with glibc, and with apt, dnf, or else bash and git; Alpine will not do")
+            error.hint(
+                "the agent needs a base with glibc, and with apt, dnf, or else bash and git; Alpine does not work",
+            )
         })?;
         self.just_made(tag).await
     }

@@ -89,11 +89,11 @@ pub(super) fn linked_git_dir(workspace: &Path) -> Result<Option<LinkedGitDir>> {
     {
         Some(linked) => Ok(Some(linked)),
         None => Err(Error::usage(format!(
-            "{} points outside the workspace, and is no linked worktree",
+            "{} points outside the workspace, and is not a linked worktree",
             dot_git.display()
         ))
         .hint(
-            "run in the repository that holds it, or in a clone; `git worktree repair` mends a worktree that was moved",
+            "run in the repository that holds it, or in a clone; `git worktree repair` fixes a worktree that was moved",
         )),
     }
 }

@@ -145,7 +145,7 @@ impl Search<'_> {
         let git = Git::in_dir(git_dir).with("GIT_DIR", git_dir);
         let copied = fs::write(&list, lenders).and_then(|()| git.change(&["repack", "-a", "-d", "-n", "-q"], b""));
         if let Err(error) = copied.and_then(|()| fs::remove_file(&list)) {
-            tracing::debug!("{} goes on borrowing: {error}", git_dir.display());
+            tracing::debug!("{} still uses the git objects of another repository: {error}", git_dir.display());
         }
     }
 }

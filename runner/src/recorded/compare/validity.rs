@@ -79,7 +79,7 @@ fn too_many_lost(group: &Group, other: &Group) -> Option<String> {
     let attempts = group.valid().count() + telling;
     (telling >= FEW_LOSSES && telling * LOSS_TOLERANCE > attempts).then(|| {
         format!(
-            "The {name} arm lost {telling} of {attempts} attempts ({}), so its samples may be the lucky ones",
+            "The {name} arm lost {telling} of {attempts} attempts ({}), so its remaining samples may be biased",
             losses.first_cause
         )
     })
@@ -124,7 +124,10 @@ pub fn broken_check<'a>(samples: impl Iterator<Item = &'a Sample>) -> Option<Str
     };
     let first = checks.first()?;
     let cause = first.could_not_start.as_deref().or(first.output.lines().next_back()).unwrap_or("it printed nothing");
-    checks.iter().all(is_broken).then(|| format!("The check missed a program in every sample ({cause})"))
+    checks
+        .iter()
+        .all(is_broken)
+        .then(|| format!("The check needs a program that was missing in every sample ({cause})"))
 }
 
 fn unusable_check(samples: Vec<&Sample>) -> Option<String> {

@@ -62,7 +62,7 @@ impl Continuation {
         }
         if !is_native {
             let lost = Vec::from_iter(dialect::lost_in_conversion(transcript, turn)).join(", ");
-            let caveat = format!("The model had these at the anchor, and a sample lacks them: {lost}.");
+            let caveat = format!("Samples lack these, which the model had in the recorded session: {lost}.");
             caveats.extend((!lost.is_empty()).then_some(caveat));
         }
         let settings = Settings { agent, ..recorded.unwrap_or_else(|| settings_for(transcript, agent)) };

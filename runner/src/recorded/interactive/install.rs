@@ -69,8 +69,9 @@ impl HookSettings {
             Err(error) if error.kind() == io::ErrorKind::NotFound => String::new(),
             read => read.unreadable(&hooks.file)?,
         };
-        let broken =
-            |why: String| Error::usage(format!("{} {why}", hooks.file.display())).hint("mend it; hx changed nothing");
+        let broken = |why: String| {
+            Error::usage(format!("{} {why}", hooks.file.display())).hint("correct the file; hx changed nothing")
+        };
         let settings: Value = match text.trim_start_matches('\u{feff}').trim_end() {
             "" => json!({}),
             json => serde_json::from_str(json).map_err(|cause| broken(format!("is not valid JSON: {cause}")))?,

@@ -137,7 +137,7 @@ impl Journal {
         let State { root, commit, branch, mut staged, files, left_out } = state;
         let git = Git(&root);
         if !root.is_dir() || commit.as_ref().is_some_and(|commit| git.commit(commit).is_none()) {
-            tracing::warn!("the session's checkpoint rests on a commit that {} no longer has", root.display());
+            tracing::warn!("the session's checkpoint needs a commit that {} no longer has", root.display());
             return None;
         }
         let mut doubts = Vec::from_iter(left_out.iter().map(|what| format!("The hook left out {what}.")));
@@ -147,7 +147,7 @@ impl Journal {
         let wanted = String::from_iter(hashes.flat_map(|hash| [hash, "\n"]));
         if git::run(git.command().args(["rev-list", "--objects", "--quiet", "--stdin"]), wanted.as_bytes()).is_err() {
             staged.clear();
-            doubts.push("Nothing is staged, since git no longer has what was.".into());
+            doubts.push("The staged changes are not restored, since git no longer has them.".into());
         }
         let copy = |name: &str, is_executable| Content::Copy { from: self.objects().join(name), is_executable };
         let content = |entry| match entry {

@@ -95,7 +95,7 @@ impl Running<'_> {
             return Ok(result);
         }
         if let Err(error) = output.settle_checkpoints(&self.job.bases) {
-            tracing::warn!("{error}; run {} may not be fit to fork", short_id(&id));
+            tracing::warn!("{error}; run {} may not be usable for a replay", short_id(&id));
         }
         if let Some(url) = &self.job.notify {
             super::notify::post(url, &result).await;

@@ -23,7 +23,10 @@ impl Transcript {
         let last = self.last_turn();
         let range = format!("use turn:0 to turn:{last}, or a message id; `hx view` shows them");
         if let Some(number) = text.strip_prefix("turn:") {
-            let turn = number.trim().parse().map_err(|_| Error::usage(format!("{text} is no anchor")).hint(&range))?;
+            let turn = number
+                .trim()
+                .parse()
+                .map_err(|_| Error::usage(format!("{text} is not a turn or a message id")).hint(&range))?;
             if turn > last {
                 return Err(Error::usage(format!("turn:{turn} is past the end: there are {last} turns")).hint(range));
             }

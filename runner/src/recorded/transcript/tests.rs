@@ -250,7 +250,7 @@ fn anchors_are_turns_or_ids() {
     );
     for (text, cause) in [
         ("turn:3", "past the end"),
-        ("turn:x", "no anchor"),
+        ("turn:x", "not a turn or a message id"),
         ("a3", "main line"),
         ("u", "u1 (turn:0), u2"),
         ("zz", "no message"),

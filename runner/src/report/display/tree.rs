@@ -66,7 +66,7 @@ pub fn show(out: &mut Out, name: &str, transcript: &Transcript, changes: &Change
     if !hidden.is_empty() {
         out.wrapped([""; 2], YELLOW, &format!("--all also shows: {}.", hidden.join(", ")), usize::MAX);
     }
-    out.wrapped([""; 2], DIM, "A patch at turn:N is read after that turn, so it can change turn N+1.", usize::MAX);
+    out.wrapped([""; 2], DIM, "A note at turn:N is read after that turn, so it can change turn N+1.", usize::MAX);
 }
 
 pub fn show_files(out: &mut Out, files: &[(PathBuf, Change)], at_most: usize) {

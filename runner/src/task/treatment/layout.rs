@@ -98,7 +98,7 @@ impl Layout {
             self.outdated.iter().filter_map(|file| Some((file.first_turn_in(transcript, anchor)?, file.path())));
         let reads = reads.map(|(turn, path)| (turn, "already saw", path));
         let uses = self.unseen.iter().filter_map(|file| {
-            Some((file.first_turn_in(transcript, anchor)?, "may have rested on", file.path.as_str()))
+            Some((file.first_turn_in(transcript, anchor)?, "may have depended on", file.path.as_str()))
         });
         Ok(reads.chain(uses).min().map(|(turn, did, path)| {
             let earlier = turn.saturating_sub(1);

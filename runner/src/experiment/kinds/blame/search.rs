@@ -83,7 +83,7 @@ fn recorded_check(recording: &Recording, graders: &Graders) -> Result<String> {
     let (name, folder) = (&recording.source.name, recording.source.folder.as_ref());
     let Some(verify) = recording.verify()? else {
         return recording.project_check()?.ok_or_else(|| {
-            Error::usage(format!("{name} has no verify command, so nothing says what success is"))
+            Error::usage(format!("{name} has no verify command, so hx cannot tell whether a retry passes"))
                 .hint("give --check CMD, a command that exits 0 in a workspace where the task is done")
         });
     };
@@ -113,7 +113,7 @@ pub async fn start(
     {
         let name = recording.source.run.as_ref().map_or(recording.source.name.as_str(), |run| short_id(&run.id));
         return Err(Error::usage(format!("only turn {only} can be at fault, so there is nothing to search"))
-            .hint(format!("`hx fix {name}` looks for guidance that mends it")));
+            .hint(format!("`hx fix {name}` looks for a line that fixes it")));
     }
     let runtimes = vec![target.runtime(recording, None).await?];
     let last = target.plan.last();

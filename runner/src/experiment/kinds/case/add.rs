@@ -301,10 +301,10 @@ impl Drafter<'_> {
         let mut caveats = [cut.caveats, cut.doubts].concat();
         let committed = Git(&self.repository).commit(&head).unwrap_or_else(|| self.first_head.clone());
         if committed != head {
-            caveats.push("What the agent had committed by the anchor is there as uncommitted changes.".into());
+            caveats.push("The agent's commits up to the anchor are restored as uncommitted changes.".into());
         }
         if committed != self.draft.commit {
-            caveats.push(format!("The commits after {:.10} are there as one.", self.draft.commit));
+            caveats.push(format!("The commits after {:.10} are restored as a single commit.", self.draft.commit));
         }
         let patch = self.patch_of(&tree, &committed, &mut caveats)?;
         let estimate = self.recording.estimate(turn, None);

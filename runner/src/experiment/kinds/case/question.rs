@@ -35,7 +35,7 @@ pub(super) fn question(home: &Home, recording: &Recording, request: &Request) ->
     let anchor =
         request.anchor.clone().or(blamed.map(|blamed| format!("turn:{}", blamed.anchor()))).unwrap_or_else(|| {
             tracing::info!(
-                "This run has no blame, so the case starts at turn:0. A later --anchor makes its samples cheaper."
+                "`hx blame` has not been run on this run, so the case starts at turn:0. A later --anchor makes its samples cheaper."
             );
             "turn:0".into()
         });

@@ -90,7 +90,7 @@ impl<'a> Verifier<'a> {
         let sound = |because: &str, doubts| Ok(Soundness { sound: true, because: because.into(), doubts });
         let prepared = self.prepare(case).await?;
         if case.graders.check.is_none() {
-            return sound("it opens; it has no check, and only samples can try its other graders", Vec::new());
+            return sound("it loads, and has no check; its other graders can only be tried on samples", Vec::new());
         }
         let has_other_graders = !case.graders.judges.is_empty() || case.graders.has_call_rules();
         let before = prepared.check(&prepared.fork).await?;
@@ -98,7 +98,7 @@ impl<'a> Verifier<'a> {
             return Err(Error::usage("the check passes already before the change"));
         }
         let start = if before.passed {
-            "its check passes as it starts, and other graders decide"
+            "its check already passes at the start, so its other graders decide"
         } else {
             "it fails as it starts"
         };

@@ -45,7 +45,7 @@ pub async fn start_on_cases(home: &Home, names: &[String], request: Request) -> 
 fn require_all(named: &[Subject]) -> Result<()> {
     for Subject { name, skipped, .. } in named {
         if let Some(Skipped::Broken(why)) = skipped {
-            return Err(Error::usage(format!("the case {name} cannot run: {why}")).hint("mend it, or leave it out"));
+            return Err(Error::usage(format!("the case {name} cannot run: {why}")).hint("fix it, or leave it out"));
         }
     }
     Ok(())

@@ -27,7 +27,7 @@ pub async fn start_on_run(
     let (last, first) = (target.plan.last(), target.plan.anchors[0]);
     let given = anchor.map(|text| recording.transcript.anchor(text)).transpose()?.map(|anchor| anchor.turn);
     if let Some(turn) = given.filter(|turn| *turn >= last || !target.plan.anchors.contains(turn)) {
-        return Err(Error::usage(format!("turn:{turn} is no anchor from which the run could still go otherwise"))
+        return Err(Error::usage(format!("the run cannot be retried from turn:{turn}"))
             .hint(format!("give one from turn:{first} to turn:{}, or none", last - 1)));
     }
     let only_turn = (last == first + 1).then_some(last);

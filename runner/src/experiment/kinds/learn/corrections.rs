@@ -100,7 +100,7 @@ impl Scan {
         match all.unreadable.iter().min_by_key(|error| &error.message) {
             Some(error) if scope.is_named() && scope.files.len() == 1 => return Err(error.clone()),
             Some(error) if scope.is_named() => {
-                tracing::warn!("{} of the files are passed over; for example, {error}", all.unreadable.len());
+                tracing::warn!("{} of the files are skipped; for example, {error}", all.unreadable.len());
             }
             // Agents leave files that hold only a title or a setting.
             _ => {}

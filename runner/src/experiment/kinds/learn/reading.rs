@@ -40,7 +40,7 @@ pub async fn read(sampler: &mut Sampler, reader: &Settings, unread: &[Message]) 
         return Err(Error::failure(why).hint("check the model and its key, or name another with --judge-model").into());
     }
     let missed = text::count(failures.iter().map(|(messages, _)| messages).sum(), "message");
-    sampler.experiment.kind_mut::<LearnPlan>().gaps.push(format!("{missed} went unread, since {why}"));
+    sampler.experiment.kind_mut::<LearnPlan>().gaps.push(format!("{missed} could not be read, since {why}"));
     Ok(())
 }
 
@@ -76,7 +76,7 @@ pub async fn group(sampler: &mut Sampler, reader: &Settings) -> Result<(), Stopp
         match each.swap_remove(0) {
             Ok(answer) => assign(plan, batch, answer),
             Err(why) => {
-                plan.gaps.push(format!("{} went ungrouped, since {why}", text::count(batch.len(), "correction")))
+                plan.gaps.push(format!("{} could not be grouped, since {why}", text::count(batch.len(), "correction")))
             }
         }
         Memory::update(&sampler.home, plan, &[])?;

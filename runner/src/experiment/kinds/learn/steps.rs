@@ -198,7 +198,7 @@ async fn add_cases(sampler: &mut Sampler, reader: &Settings, flags: &Choices) ->
     let repository = sampler.experiment.kind::<LearnPlan>().repository.clone();
     if git::current_repository().ok().as_ref() != Some(&repository) {
         let hint = "run this there";
-        return Err(Error::usage(format!("this learning is about {}", repository.display())).hint(hint).into());
+        return Err(Error::usage(format!("this `hx learn` was started in {}", repository.display())).hint(hint).into());
     }
     let choices = choices_for_samples(sampler, flags);
     drafting::draft(sampler, reader, &choices, &drafts).await?;

@@ -92,7 +92,9 @@ fn replay_named(home: &Home, name: &str) -> Result<Option<Experiment>> {
             .hint(format!("`hx report {name}` judges it, and its --json lists each sample's folder")));
     };
     if !matches!(replay.design, Design::Fixed { .. }) {
-        tracing::warn!("{name} stopped according to its samples, so judging them again can raise the error rate");
+        tracing::warn!(
+            "{name} stopped early because of its results, so judging its samples again makes a false verdict likelier"
+        );
     }
     Ok(Some(experiment))
 }

@@ -122,12 +122,14 @@ fn refuse_contradictions(request: &Request) -> Result<()> {
         );
     }
     if request.placebo && treatments.is_empty() {
-        return Err(Error::usage("--placebo stands in for a patch, and there is none").hint("give --patch too"));
+        return Err(
+            Error::usage("--placebo needs a note to compare with, from --patch or --message").hint("give --patch too")
+        );
     }
     let voice = |treatment: &Treatment| treatment.note().map(|note| note.role);
     if request.placebo && treatments.iter().any(|it| voice(it).is_none() || voice(it) != voice(&treatments[0])) {
         return Err(Error::usage(
-            "--placebo gives the control a note, so every treatment must be a note in the same voice",
+            "--placebo gives the control a note, so every treatment must be a note with the same role",
         )
         .hint("try the other treatments in a replay of their own"));
     }
@@ -196,15 +198,15 @@ pub fn top_up(experiment: &mut Experiment, wanted: usize) -> Result<()> {
     let anew = "start a new replay with --max-samples, which draws fresh samples";
     let Design::Sequential { max_samples, topped_up_to } = *design else {
         return Err(
-            Error::usage("this replay was a fixed design, whose one look uses all of its error rate").hint(anew)
+            Error::usage("this replay had a fixed number of samples, and adding more after seeing the result would make a false verdict likelier").hint(anew)
         );
     };
     let raised = Design::Sequential { max_samples, topped_up_to: topped_up_to.max(Some(wanted)) };
     let steps = Design::top_ups(max_samples);
     match next {
-        Next::Stop(StopCause::Clear) => tracing::info!("The answer is clear already, so no more samples are bought."),
+        Next::Stop(StopCause::Clear) => tracing::info!("The answer is clear already, so no more samples are taken."),
         _ if wanted < design.limit() => {
-            return Err(Error::usage(format!("this replay may already take {} samples an arm", design.limit()))
+            return Err(Error::usage(format!("this replay may already take {} samples in each arm", design.limit()))
                 .hint("give a larger --max-samples, or none"));
         }
         Next::Stop(StopCause::MaxSamples) if raised.limit() == design.limit() => {
@@ -212,8 +214,10 @@ pub fn top_up(experiment: &mut Experiment, wanted: usize) -> Result<()> {
                 .into_iter()
                 .find(|step| *step > design.limit())
                 .map(|step| format!("give --max-samples {step} or more"));
-            return Err(Error::usage(format!("its error rate allows further looks only at {steps:?} samples an arm"))
-                .hint(hint.unwrap_or(anew.into())));
+            return Err(Error::usage(format!(
+                "to keep its error rate, this replay can only be extended to {steps:?} samples in each arm"
+            ))
+            .hint(hint.unwrap_or(anew.into())));
         }
         Next::Sample(_) if raised.limit() == design.limit() => {}
         _ => *design = raised,

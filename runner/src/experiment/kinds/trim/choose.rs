@@ -46,7 +46,7 @@ fn named_by<'a>(path: &str, loaded: &'a [Loaded]) -> Result<Vec<&'a LoadedFile>>
     });
     let named = Vec::from_iter(all.filter(|file| is_within(&file.path, path) || is_within(&file.found_at, path)));
     if named.is_empty() {
-        return Err(Error::usage(format!("no case's agent loads {path}, so the cases can say nothing of it"))
+        return Err(Error::usage(format!("no case's agent loads {path}, so the cases cannot test it"))
             .hint("name an instruction file or the folder of a skill; `hx trim --dry-run` lists the usual ones"));
     }
     Ok(named)
@@ -139,8 +139,10 @@ impl Splitter<'_> {
                 .hint("give some words of it as they stand there; `hx trim --dry-run` lists the parts"));
         }
         match self.parts.tested.len() {
-            0 => Err(Error::usage("there is nothing to trim: the cases' agents load no rule or skill that may go")
-                .hint("hx trims AGENTS.md, CLAUDE.md, what they import, and the repository's skills")),
+            0 => Err(Error::usage(
+                "there is nothing to trim: the cases' agents load no rule or skill that could be removed",
+            )
+            .hint("hx trims AGENTS.md, CLAUDE.md, what they import, and the repository's skills")),
             count if count > MAX_PARTS => {
                 Err(Error::usage(format!("the instructions have {count} parts, and a trim takes up to {MAX_PARTS}"))
                     .hint("name some of the files"))

@@ -79,7 +79,7 @@ fn require_every_case(subjects: &[Subject]) -> Result<()> {
     for Subject { name, skipped, .. } in subjects {
         if let Some(Skipped::Broken(why)) = skipped {
             return Err(Error::usage(format!("the case {name} cannot run: {why}"))
-                .hint("mend it, or choose the other cases with --case"));
+                .hint("fix it, or choose the other cases with --case"));
         }
     }
     Ok(())

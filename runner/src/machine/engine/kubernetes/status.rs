@@ -51,7 +51,7 @@ pub fn phase(pod: &Pod) -> Phase {
     let state = |name| container(name).and_then(|container| container.state.clone()).unwrap_or_default();
     match (state(AGENT), state(COURIER)) {
         (_, ContainerState { terminated: Some(ended), .. }) => Phase::Lost(format!(
-            "the pod's outputs are gone, since its courier ended: {}",
+            "the pod's outputs are gone, since the container that hands them over ended: {}",
             words(&ended.reason, &ended.message)
         )),
         (ContainerState { waiting: Some(waiting), .. }, _) | (_, ContainerState { waiting: Some(waiting), .. }) => {

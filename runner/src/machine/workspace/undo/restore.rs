@@ -170,7 +170,7 @@ impl Undo {
             return Err(refusal);
         }
         let saved_in = self.dir.0.join("undone").join(new_id());
-        let again = format!("once that is mended, `hx run undo {}` goes on from there", short_id(&self.id));
+        let again = format!("once that is fixed, `hx run undo {}` goes on from there", short_id(&self.id));
         let restored = self.restore_files(&saved_in).and_then(|()| self.restore_repositories());
         restored.cannot("restore", &self.changes.root).map_err(|error| error.hint(again))?;
         self.summary.saved_in = saved_in.exists().then_some(saved_in);

@@ -77,7 +77,7 @@ fn own_repository(folder: &str, first: &str, may_read: impl Fn(&Path) -> bool) -
     let root = root_of(Path::new(folder)).ok_or_else(|| format!("its folder {folder} is in no git repository"))?;
     if !may_read(&root) {
         return Err(format!(
-            "it is no session of yours and names the repository {}, which hx reads only if you run it there",
+            "it is not one of your own sessions, so hx reads its repository {} only if you run hx there",
             root.display()
         ));
     }

@@ -40,7 +40,7 @@ impl Launcher {
         if !lasts(&login, needed_sec) {
             let renewed = with_pis_lock(users, self.renew(users, &provider, needed_sec)).await;
             login = read(users)?.remove(&provider).unwrap_or(login);
-            let why = renewed.err().map_or("it has run out".into(), |error| error.message);
+            let why = renewed.err().map_or("it has expired".into(), |error| error.message);
             let problem = format!("the {provider} login in {} cannot be renewed: {why}", users.display());
             if !lasts(&login, MARGIN_SEC) {
                 let hint = format!("run `pi auth check --provider {provider}`, or log in again");
