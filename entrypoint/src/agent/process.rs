@@ -96,8 +96,12 @@ impl Process {
         self.stray_lines.iter().map(String::as_str).find(|line| line.contains(words))
     }
 
-    pub fn last_words(&self) -> &str {
-        self.said("Error").or(self.stray_lines.last().map(String::as_str)).unwrap_or_default()
+    pub fn last_words(&self, status: Option<ExitStatus>) -> String {
+        match (self.said("Error").or(self.stray_lines.last().map(String::as_str)), status) {
+            (Some(words), _) => words.to_owned(),
+            (None, Some(status)) => format!("It printed nothing, and ended with {status}."),
+            (None, None) => "It printed nothing.".into(),
+        }
     }
 
     /// What the kernel has killed for memory so far was not the agent.

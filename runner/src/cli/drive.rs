@@ -12,7 +12,6 @@ use crate::experiment::{Experiment, Forecast, Halt, Sampler, SamplesSoFar, Stopp
 use crate::machine::store::short_id;
 use crate::recorded::run::Interrupt;
 use crate::recorded::text;
-use crate::report::display::DIM;
 use crate::report::display::log::Status;
 
 pub const MAX_SAMPLES: i64 = 2000;

@@ -12,6 +12,21 @@ use crate::support::*;
 pub const STUBBORN: &str = r#"setsid nohup bash -c 'trap "" TERM; while :; do echo {\"err\":0} > /output/result.json; sleep 0.01; done' >/dev/null 2>&1 &
     touch /extra/started; sleep 600"#;
 
+/// A git that stalls in the first checkpoint until its `sleep` is ended along with the agent's processes.
+const SLOW_GIT: &str = r#"git init -q; cat > ../extra/git <<'END'
+#!/bin/sh
+case "$*" in *"config --includes --list"*) [ -e /extra/started ] || { touch /extra/started; sleep 60; touch /extra/spared; } ;; esac
+exec /usr/bin/git "$@"
+END
+chmod +x ../extra/git"#;
+
+#[test]
+fn the_end_of_a_run_spares_the_git_of_a_checkpoint() {
+    let case = finishing().prepare(SLOW_GIT).env("PATH", "/extra:/usr/local/bin:/usr/bin:/bin");
+    let ran = case.signalled_once_there("TERM", "extra/started").run(4, "cancelled");
+    assert_contains(&ran.in_workspace("ls ../extra"), "spared");
+}
+
 fn failing_first(failures: usize, failure: Reply) -> Case {
     let calls = AtomicUsize::new(0);
     Case::new(serve(move |_| if calls.fetch_add(1, Ordering::SeqCst) < failures { failure.clone() } else { done() }))

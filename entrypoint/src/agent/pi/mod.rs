@@ -156,7 +156,7 @@ impl Pi {
     }
 
     fn explain_exit(&self, status: Option<ExitStatus>, inputs: &Inputs) -> Stop {
-        let (said, last_words) = (|words| self.process.said(words), self.process.last_words());
+        let (said, last_words) = (|words| self.process.said(words), self.process.last_words(status));
         let has_requested = self.calls.as_ref().is_some_and(ModelCalls::has_requested);
         match self.process.killed(status) {
             Some(stop) => stop,

@@ -70,7 +70,7 @@ impl<P: Program> Running<P> {
     }
 
     fn explain_exit(&self, status: Option<ExitStatus>) -> Stop {
-        let msg = format!("{} exited early. {}", P::AGENT.title(), self.process.last_words());
+        let msg = format!("{} exited early. {}", P::AGENT.title(), self.process.last_words(status));
         self.process.killed(status).unwrap_or(Stop::new(StopReason::SystemError, msg))
     }
 
