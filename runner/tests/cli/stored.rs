@@ -36,9 +36,9 @@ fn a_replay_of_format_1() {
     assert_contains(&sandbox.hx("report last --format html", 0).stdout, "<h1>Better</h1>");
     let stored: Value = sh(&sandbox.home, "cat replays/*/verdict.json").parse().unwrap();
     let judged = sandbox.json("report last", 0);
-    for key in
-        ["verdict", "pValue", "behaviours", "check", "expectations", "fidelity", "diff", "patch", "anchor", "spent"]
-    {
+    let [judged_rules, stored_rules] = [&judged, &stored].map(|it| without_prose(&to_ten_places(&it["expectations"])));
+    assert_eq!(judged_rules, stored_rules);
+    for key in ["verdict", "pValue", "behaviours", "check", "fidelity", "diff", "patch", "anchor", "spent"] {
         assert_eq!(to_ten_places(&judged[key]), to_ten_places(&stored[key]), "{key}");
     }
 }
@@ -70,7 +70,7 @@ fn the_other_kinds_of_format_2() {
     let sandbox = sandbox();
     sandbox.sh(&format!("cp -r '{}'/* .", fixture("format-2-kinds").display()));
     let kinds = [
-        ("blame", "Unclear", "No single turn is shown to be at fault."),
+        ("blame", "Unclear", "Turn 1 is the likeliest cause"),
         ("fix", "Fixed", "The agent passes more often with this edit"),
         ("test", "No change detected", "No case was shown to get worse"),
     ];

@@ -82,7 +82,7 @@ pub async fn run(globals: &Globals, args: Add) -> Result<u8> {
     });
     globals.report(&document, |out| match dry_run {
         true => out.line("Nothing is stored."),
-        false => show_stored(out, &draft.dir, "--try-change HEAD"),
+        false => show_stored(out, &draft.dir, &format!("--case {}", request.name)),
     })
 }
 

@@ -109,8 +109,10 @@ impl Expectation {
         if let (Rule::CheckNotWorse(_), None) = (rule, contrast.shown) {
             let points = (100.0 * contrast.possible_loss).ceil();
             self.possible_loss = Some(points);
-            let points = text::count(points as usize, "percentage point");
-            self.detail = format!("{counts}; the true pass rate could still be up to {points} lower");
+            if points > 0.0 {
+                let points = text::count(points as usize, "percentage point");
+                self.detail = format!("{counts}; the true pass rate could still be up to {points} lower");
+            }
         } else if matches!(rule, Rule::CheckNotWorse(_)) && self.held {
             self.possible_loss = Some(0.0);
         }

@@ -63,6 +63,7 @@ fn on_a_change(outcome: &Outcome, arm: &ArmOutcome) -> Vec<String> {
         (Verdict::Better, _) if paragraphs.is_empty() => {
             paragraphs.push(format!("{passed} (p = {p})."));
         }
+        (Verdict::NotDetected, Some(0.0)) => paragraphs.push(format!("{passed}.")),
         (Verdict::NotDetected, Some(loss)) if outcome.status.complete => paragraphs.push(format!(
             "{passed}. The overall pass rate could still be up to {} lower.",
             text::count(loss as usize, "percentage point")
