@@ -22,7 +22,7 @@ Each flag under Treatments adds an arm: a group of samples that is compared with
 Examples:
   hx replay last --patch patch.md --samples 10 --check 'npm test'
   hx replay last --try-change HEAD --max-samples 20 --check 'npm test' --expect check-not-worse
-  hx replay last --anchor turn:3 -m 'Read the README.' -m 'Run the tests first.' --try-model openai/gpt-5.5
+  hx replay last --anchor turn:3 -m 'Read the README.' --try-model openai/gpt-5.5
   hx replay session.jsonl --patch patch.md --cwd ~/src/app --turns 5
   hx replay last --anchor turn:3       no treatment: how much does the agent vary by itself?
   hx replay --continue last --max-samples 40

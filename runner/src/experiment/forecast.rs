@@ -120,8 +120,8 @@ mod tests {
         };
         assert_eq!(
             test(priced).in_words(100, 4, None),
-            "It usually takes about 20 samples, and at most 100. If each does as much as its recording, 20 samples may take \
-             20k tokens · $2.00, or $10.00 with a cold cache. It spends at most $102.00, unless --max-cost sets another limit."
+            "It usually takes about 20 samples, and at most 100. Going by the recorded runs, 20 samples may take \
+             20k tokens · $2.00, or $10.00 if the provider's prompt cache is never hit. It spends at most $102.00, unless --max-cost sets another limit."
         );
         let on_another = Forecast { other_models: ["new".into()].into(), ..test(priced) };
         for unknown in [test(Estimate { cost_usd: 0.0, ..priced }), test(Estimate::default()), on_another] {
