@@ -148,7 +148,8 @@ fn deliver(experiment: &mut Experiment, args: &Args) -> Result<()> {
     if args.apply && outcome.has_untested_cases() {
         tracing::warn!("the fix is not applied, since it could not be tested on every case");
     } else if args.apply {
-        tracing::info!("Edited {}", fix::apply(&plan, &patch)?.display());
+        let file = fix::apply(&plan, &patch)?;
+        tracing::info!("Edited {}", file.display());
         experiment.kind_mut::<FixPlan>().is_applied = true;
     }
     experiment.save()

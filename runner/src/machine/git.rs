@@ -2,7 +2,7 @@
 
 use std::io::{self, Seek, Write};
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::{Command, Output, Stdio};
 
 use crate::error::{AboutPath, Error, Result};
 
@@ -63,6 +63,10 @@ impl Git<'_> {
         questions.write_all(String::from_iter(names.iter().flat_map(|name| [name, "\n"])).as_bytes())?;
         questions.rewind()?;
         let answers = self.command().args(["cat-file", "--batch-check=%(objectname)"]).stdin(questions).output()?;
+        // In a partial clone, an older git exits at the first object that it lacks, so only a signal is a failure.
+        if answers.status.code().is_none() {
+            return Err(failure(&answers));
+        }
         let answers = String::from_utf8_lossy(&answers.stdout);
         let mut found = Vec::from_iter(answers.lines().map(|answer| is_hash(answer).then(|| answer.to_owned())));
         found.resize(names.len(), None);
@@ -76,7 +80,11 @@ pub fn run(command: &mut Command, input: &[u8]) -> io::Result<Vec<u8>> {
     let fed = child.stdin.take().map_or(Ok(()), |mut stdin| stdin.write_all(input));
     let output = child.wait_with_output()?;
     if !output.status.success() {
-        return Err(io::Error::other(format!("git failed: {}", hx_checkpoint::why_it_failed(&output))));
+        return Err(failure(&output));
     }
     fed.map(|()| output.stdout)
+}
+
+fn failure(output: &Output) -> io::Error {
+    io::Error::other(format!("git failed: {}", hx_checkpoint::why_it_failed(output)))
 }
