@@ -28,6 +28,8 @@ mod report;
 mod run;
 mod sessions;
 mod test;
+#[cfg(test)]
+mod tests;
 mod treatments;
 mod trim;
 mod view;

@@ -67,7 +67,6 @@ fn fix_searches_again_after_a_blame_that_was_too_small_or_had_another_model() {
 /// It fails unless its instructions say how. As a proposer it answers `proposal`.
 fn needing_guidance(proposal: String) -> Sandbox {
     let sandbox = Sandbox::new(serve(move |request| match request.turn() {
-        _ if is_proposer(request) && request.model == "better" => Reply::default().finish("done", GUIDANCE),
         _ if is_proposer(request) => Reply::default().finish("done", &proposal),
         0 => bash("true"),
         _ => follow_instructions(request).using_input_tokens(1000),
@@ -174,56 +173,6 @@ fn one_edit_is_proven_on_three_cases_of_which_the_proposer_saw_two() {
     {
         assert_contains(&page, part);
     }
-}
-
-#[test]
-fn a_line_is_no_fix_if_any_line_does_as_well_and_a_case_that_passes_needs_none() {
-    let sandbox = Sandbox::new(serve(|request| match is_proposer(request) {
-        true => Reply::default().finish("done", GUIDANCE),
-        false if request.system.contains("- Be brief.\n- ") => bash("echo 30 > new.yaml").finish("done", "Wrote it."),
-        false => done(),
-    }));
-    sandbox.sh("echo '- Be brief.' > AGENTS.md; git init -q; git add -A; git commit -qm first");
-    write_case(&sandbox, "alpha", "check: grep 30 new.yaml");
-    write_case(&sandbox, "easy", "check: test -f AGENTS.md");
-    let fix = sandbox.json("fix --case alpha --max-samples 4", 1);
-    let found =
-        json!([fix["because"], fix["check"]["control"], fix["placebo"], fix["suite"]["verdict"], fix["patchFile"]]);
-    assert_eq!(found, json!(["placebo", 0, {"passed": 4, "of": 4}, "not_run", null]), "{fix:#}");
-
-    sandbox.model.take_requests();
-    assert_contains(&sandbox.hx("fix --case easy --no-suite", 1).stdout, "The case easy did not fail");
-    assert!(!sandbox.model.take_requests().iter().any(is_proposer));
-}
-
-#[test]
-fn a_line_that_mends_a_run_and_breaks_a_case_is_no_fix() {
-    let sandbox = needing_guidance(GUIDANCE.into());
-    write_case(&sandbox, "legacy", "check: grep 30 old.yaml");
-    // It stops among the other case's samples.
-    let budget = "--env HX_MODEL_PRICE=10,0 --max-cost 0.36";
-    let cut = sandbox.json(&format!("fix last {CHECK} --anchor turn:1 --max-samples 4 {budget} --apply"), 1);
-    let found = json!([cut["complete"], cut["because"], cut["check"]["verdict"], cut["patchFile"]]);
-    assert_eq!(found, json!([false, null, "better", null]), "{cut:#}");
-
-    let printed = sandbox.hx("fix --continue last --max-cost 50 --apply", 1);
-    assert_contains(&printed.stdout, "The edit breaks legacy");
-    let fix = sandbox.json("report last", 0);
-    let found = json!([fix["because"], fix["suite"]["verdict"], fix["suite"]["cases"][0]["name"], fix["patchFile"]]);
-    assert_eq!(found, json!(["breaks_cases", "worse", "legacy", null]), "{fix:#}");
-    assert!(!read(sandbox.work.join("AGENTS.md")).contains(GUIDANCE));
-}
-
-#[test]
-fn a_proposer_that_says_far_too_much_ends_the_fix_and_another_can_take_over() {
-    let sandbox = needing_guidance((0..50).map(|number| format!("Thought {number}.\n")).collect());
-    let printed = sandbox.hx(&format!("fix last {CHECK} --anchor turn:1 --max-samples 4"), 1);
-    assert_contains(&printed.stdout, "returned 50 lines");
-    assert!(is_proposer(sandbox.model.take_requests().last().unwrap()), "nothing is spent after it");
-
-    let printed = sandbox.hx("fix --continue last --proposer better --apply", 0);
-    assert_contains(&printed.stdout, "Next: hx case add ");
-    assert_contains(&read(sandbox.work.join("AGENTS.md")), GUIDANCE);
 }
 
 #[test]

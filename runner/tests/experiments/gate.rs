@@ -6,10 +6,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::Duration;
 
-use hx_scripted_model::{Protocol, Server};
+use hx_scripted_model::Server;
 use serde_json::json;
 
-use crate::support::agents::MADE_UP_KEY;
 use crate::support::sandbox::*;
 use crate::support::*;
 
@@ -26,21 +25,6 @@ fn with_cases(model: Server, checks: &[(&str, &str)]) -> Sandbox {
     }
     sandbox.sh("git add -A; git commit -qm cases; echo 'Be brief.' >> AGENTS.md");
     sandbox
-}
-
-#[test]
-fn a_test_that_could_not_have_failed_does_not_pass() {
-    let model = by_turn(vec![bash("touch made").finish("done", "Made it.")]);
-    let sandbox = with_cases(model, &[("sound", "test -f made"), ("barren", "test -f other")]);
-
-    let printed = sandbox.hx("test --try-change HEAD --max-samples 1", 1);
-    assert_contains(&printed.stdout, "With --max-samples 1, even a case");
-    let test = sandbox.json("report last", 0);
-    let verdicts = json!([test["verdict"], test["cases"][0]["verdict"], test["cases"][1]["verdict"]]);
-    assert_eq!(verdicts, json!(["too_few_runs", "uninformative", "not_detected"]));
-
-    let test = sandbox.json("test --try-change HEAD --case barren --max-samples 4", 1);
-    assert_eq!(json!([test["verdict"], test["expectations"][0]["held"]]), json!(["uninformative", false]));
 }
 
 #[test]
@@ -66,19 +50,4 @@ fn the_stated_cost_holds_with_a_cold_cache_and_a_slow_model_that_never_ends() {
     let other = format!("test --try-model other --dry-run {PRICE}");
     assert_eq!(sandbox.json(&other, 0)["maxSpending"]["costUsd"], json!(null));
     assert_contains(&sandbox.hx(&other, 0).stdout.replace('\n', " "), "hx knows no price for other");
-}
-
-#[test]
-fn a_model_that_pi_does_not_list_has_no_price() {
-    let sandbox = Sandbox::new(by_turn(vec![done()]));
-    let env =
-        json!({"ANTHROPIC_BASE_URL": sandbox.model.base_url(Protocol::Anthropic), "ANTHROPIC_API_KEY": MADE_UP_KEY});
-    sandbox.environment("default", json!({"network": "host", "image": image(), "backend": backend(), "env": env}));
-    sandbox.sh("git init -q; git commit -q --allow-empty -m first");
-    let cost =
-        |model: &str| sandbox.json(&format!("agent run --prompt task --model {model}"), 0)["data"]["costUsd"].as_f64();
-    assert!(cost("anthropic/claude-haiku-4-5").is_some_and(|usd| usd > 0.0));
-    assert_eq!(cost("anthropic/not-listed-yet"), None);
-    sandbox.hx("case add last --name a --check true", 0);
-    assert_contains(&sandbox.hx("test --dry-run", 0).stdout, "no known price");
 }

@@ -15,5 +15,4 @@ mod reach;
 mod spending;
 mod tasks;
 mod treatments;
-mod trimming;
 mod verdicts;

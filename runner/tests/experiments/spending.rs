@@ -62,23 +62,6 @@ fn a_spent_quota_ends_a_replay_at_once_and_a_provider_that_throttles_slows_it() 
 }
 
 #[test]
-fn a_top_up_keeps_the_samples_or_says_why_it_cannot_be_made() {
-    let sandbox = Sandbox::new(serve(follow_guidance));
-    sandbox.record("");
-    let replay = sandbox.json(&format!("replay last {PATCH} --max-samples 2"), 0);
-    assert_eq!(json!([replay["verdict"], replay["stoppedBecause"]]), json!(["too_few_runs", "max_samples"]));
-    sandbox.hx("replay --continue last --max-samples 2", 2).complains("give --max-samples 3 or more");
-
-    sandbox.model.take_requests();
-    let replay = sandbox.json("replay --continue last --max-samples 12", 0);
-    assert_eq!(json!([replay["verdict"], replay["stoppedAt"]]), json!(["changed", 6]));
-    assert_eq!(sandbox.model.take_requests().len(), 8, "the first two pairs are not bought again");
-
-    sandbox.hx(&format!("replay last {PATCH} --samples 1"), 0);
-    sandbox.hx("replay --continue last --max-samples 20", 2).complains("a fixed number of samples");
-}
-
-#[test]
 fn a_replay_of_format_1_goes_on_with_the_samples_that_it_has() {
     let sandbox = Sandbox::new(serve(follow_guidance));
     let (fixtures, image) = (fixture("format-1"), image());

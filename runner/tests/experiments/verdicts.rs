@@ -33,24 +33,6 @@ fn what_the_agent_causes_is_an_outcome_and_is_not_retried() {
 }
 
 #[test]
-fn losses_count_by_attempt_and_what_they_spent_counts_too() {
-    // The provider fails three patched attempts, each after a turn that cost a dollar.
-    let attempts = AtomicUsize::new(0);
-    let sandbox = Sandbox::new(serve(move |request| match (request.mentions(GUIDANCE), request.turn()) {
-        (true, 1) => bash("true").using_input_tokens(1000),
-        (true, _) if attempts.fetch_add(1, SeqCst) < 3 => Reply::error(400, "no"),
-        _ => follow_guidance(request).using_input_tokens(0),
-    }));
-    sandbox.record("--env HX_MODEL_PRICE=1000,0");
-    let replay = sandbox.json(&format!("replay last {PATCH} --samples 3 --jobs 1"), 10);
-    assert_contains(replay["summary"].as_str().unwrap(), "The patched arm lost");
-    // One slot may meet all three and be given up, which leaves it as a lost sample after two retries.
-    let arm = &replay["arms"]["patched"];
-    let [retried, lost] = ["retried", "lost"].map(|key| arm[key].as_f64().unwrap());
-    assert_eq!((retried + lost, replay["spent"]["costUsd"].as_f64()), (3.0, Some(3.0 + retried)));
-}
-
-#[test]
 fn a_patch_that_does_harm_is_worse_in_every_report() {
     let sandbox = Sandbox::new(serve(follow_guidance));
     sandbox.record("");

@@ -134,6 +134,10 @@ pub async fn discover(
     backend: Option<Backend>,
     kubernetes: &KubernetesSettings,
 ) -> Result<Box<dyn Engine>> {
+    #[cfg(test)]
+    if let Some(fake) = fake::installed() {
+        return Ok(Box::new(fake));
+    }
     match backend {
         Some(Backend::K8s) => Ok(Box::new(kubernetes::Kubernetes::discover(home, kubernetes).await?)),
         _ => connect(home, &docker::discover(backend)?).await,

@@ -1,18 +1,21 @@
 //! An engine in the process, for unit tests. Its containers follow a script, and leave the trace and the result that
 //! an entrypoint would.
 
+pub mod agent;
 pub mod clock;
 
 use std::cell::RefCell;
 use std::collections::{HashMap, VecDeque};
 use std::fs::File;
 use std::io::Write;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use hx_contract::envelope::{StopReason, Usage};
 use hx_contract::files;
+use hx_contract::fork::Check;
 use hx_contract::trace::{Event, Line};
 use hx_contract::vars::Vars;
 
@@ -25,6 +28,9 @@ use crate::machine::store::{self, Address, OutputDir};
 pub enum Step {
     Trace(Event),
     Wait(Duration),
+    Check(Check),
+    /// What the agent says at its end.
+    Summarise(String),
     End(StopReason, &'static str),
     /// As the only step: the engine cannot create the container.
     FailToStart(&'static str),
@@ -50,9 +56,25 @@ pub struct Started {
     pub others: usize,
     pub at: Instant,
     pub vars: Vars,
+    /// Its fork, or the file with its task.
+    pub input: PathBuf,
 }
 
-type Script = Box<dyn Fn(&Started) -> Vec<Step>>;
+type Script = Rc<dyn Fn(&Started) -> Vec<Step>>;
+
+thread_local! {
+    static INSTALLED: RefCell<Option<Script>> = RefCell::default();
+}
+
+/// From now on, the commands of this thread find no engine but a fake one with this script.
+pub fn install(script: impl Fn(&Started) -> Vec<Step> + 'static) {
+    INSTALLED.set(Some(Rc::new(script)));
+}
+
+pub(super) fn installed() -> Option<FakeEngine> {
+    let script = INSTALLED.with_borrow(Clone::clone)?;
+    Some(FakeEngine::new(move |started| script(started)))
+}
 
 pub struct FakeEngine {
     script: Script,
@@ -68,7 +90,7 @@ struct Container {
 
 impl FakeEngine {
     pub fn new(script: impl Fn(&Started) -> Vec<Step> + 'static) -> Self {
-        Self { script: Box::new(script), started: RefCell::default(), containers: RefCell::default() }
+        Self { script: Rc::new(script), started: RefCell::default(), containers: RefCell::default() }
     }
 
     pub fn started(&self) -> Vec<Started> {
@@ -82,6 +104,8 @@ impl Container {
             match self.steps.pop_front() {
                 Some(Step::Trace(event)) => trace(output, event),
                 Some(Step::Wait(duration)) => self.busy_until = clock::now() + duration,
+                Some(Step::Check(check)) => store::write_json(&output.join(files::CHECK), &check)?,
+                Some(Step::Summarise(summary)) => summarise(output, summary)?,
                 Some(Step::End(reason, msg)) => self.exit = Some(end(output, reason, msg)?),
                 Some(Step::FailToStart(_)) | None => panic!("a script must end its container"),
             }
@@ -94,6 +118,12 @@ fn trace(output: &Path, event: Event) {
     let line: Line = Line::Hx { ts: store::now(), hx_type: event.level(), payload: event };
     let mut file = File::options().append(true).create(true).open(output.join(files::TRACE)).unwrap();
     writeln!(file, "{}", serde_json::json!(line)).unwrap();
+}
+
+fn summarise(output: &Path, summary: String) -> Result<()> {
+    let mut result = OutputDir::new(output).result()?;
+    result.data.summary = Some(summary);
+    store::write_json(&output.join(files::RESULT), &result)
 }
 
 fn end(output: &Path, reason: StopReason, msg: &str) -> Result<Exit> {
@@ -131,7 +161,8 @@ impl Engine for FakeEngine {
 
     async fn start(&self, launch: Launch<'_>) -> Result<()> {
         let (number, others) = (self.started.borrow().len(), self.containers.borrow().len());
-        let started = Started { number, others, at: clock::now(), vars: launch.vars };
+        let started =
+            Started { number, others, at: clock::now(), vars: launch.vars, input: launch.inputs[0].1.clone() };
         let steps = VecDeque::from((self.script)(&started));
         self.started.borrow_mut().push(started);
         if let Some(Step::FailToStart(why)) = steps.front() {
