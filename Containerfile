@@ -19,7 +19,7 @@ RUN sh /tmp/trust/with.sh sh build-entrypoint.sh
 
 FROM ${NODE_IMAGE} AS pi
 WORKDIR /src
-COPY images/agent/package.json images/agent/package-lock.json images/agent/assemble.sh images/agent/list-prices.ts ./
+COPY images/agent/package.json images/agent/package-lock.json images/agent/assemble.sh images/agent/list-prices.ts images/agent/more-prices.json ./
 COPY images/agent/trust /tmp/trust
 RUN sh /tmp/trust/with.sh npm ci --no-update-notifier --ignore-scripts --no-audit --no-fund --loglevel error && sh assemble.sh && rm -rf node_modules ~/.npm
 COPY images/agent/pi /opt/hx/bin/pi

@@ -1,4 +1,5 @@
-// Prints pi's catalogue of prices as {"provider/id": cost}, for the gateway. Runs in the image's build.
+// Prints the built-in prices as {"provider/id": cost}. Runs in the image's build.
+// They are pi's catalogue, and more-prices.json for the models that only the pinned Claude Code prices.
 import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 
@@ -10,7 +11,7 @@ interface Model {
 }
 
 const folder = "node_modules/@earendil-works/pi-ai/dist/providers/data";
-const prices: Record<string, unknown> = {};
+const prices = JSON.parse(readFileSync("more-prices.json", "utf8")) as Record<string, unknown>;
 for (const file of readdirSync(folder).filter((name) => /^[^.].*\.json$/.test(name))) {
   const byApi = JSON.parse(readFileSync(join(folder, file), "utf8")) as Record<string, Record<string, Model>>;
   for (const model of Object.values(byApi).flatMap((models) => Object.values(models))) {

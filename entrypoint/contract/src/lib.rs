@@ -14,6 +14,7 @@ pub mod overlay;
 pub mod patch;
 pub mod pi_usage;
 pub mod prepared;
+pub mod prices;
 pub mod providers;
 pub mod requests;
 pub mod restricted;

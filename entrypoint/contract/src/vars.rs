@@ -28,6 +28,8 @@ pub const ENDPOINT_PROVIDER: &str = "endpoint";
 pub const MODEL_API: &str = "HX_MODEL_API";
 pub const MODEL_API_KEY: &str = "HX_MODEL_API_KEY";
 pub const MODEL_PRICE: &str = "HX_MODEL_PRICE";
+/// Prices by model, as JSON. They outrank `HX_MODEL_PRICE` and the image's own.
+pub const PRICES: &str = "HX_PRICES";
 pub const MODEL_CONTEXT: &str = "HX_MODEL_CONTEXT";
 pub const MODEL_COMPAT: &str = "HX_MODEL_COMPAT";
 

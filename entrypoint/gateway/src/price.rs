@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use hx_contract::prices::{Rates, UsersPrices};
 use serde::Deserialize;
 
 use crate::Reading;
@@ -18,6 +19,13 @@ pub struct Price {
     pub tiers: Vec<Price>,
     /// In a tier, the length from which it holds.
     pub input_tokens_above: u64,
+}
+
+impl From<Rates> for Price {
+    fn from(rates: Rates) -> Self {
+        let [input, output, cache_read, cache_write] = rates.each();
+        Self { input, output, cache_read, cache_write, ..Self::default() }
+    }
 }
 
 impl Price {
@@ -39,18 +47,14 @@ impl Price {
 }
 
 /// Prices by `provider/id`.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, Deserialize)]
 pub struct Prices(HashMap<String, Price>);
 
 impl Prices {
-    /// Adds a JSON object of prices. A later one wins.
-    pub fn add(&mut self, json: &[u8]) -> serde_json::Result<()> {
-        self.0.extend(serde_json::from_slice::<HashMap<String, Price>>(json)?);
-        Ok(())
-    }
-
-    /// A model that is listed as free has no known price.
-    pub fn of(&self, provider: &str, model: &str) -> Option<&Price> {
-        self.0.get(&format!("{provider}/{model}")).filter(|price| price.input > 0.0 || price.output > 0.0)
+    /// The user's price comes first. A model that is listed as free has no known price.
+    pub fn of(&self, users: &UsersPrices, provider: &str, model: &str) -> Option<Price> {
+        let listed = || self.0.get(&format!("{provider}/{model}")).cloned();
+        let price = users.of(provider, model).map(Price::from).or_else(listed)?;
+        (price.input > 0.0 || price.output > 0.0).then_some(price)
     }
 }

@@ -67,16 +67,16 @@ fn an_endless_event_is_dropped_and_the_next_is_read() {
 
 #[test]
 fn a_long_prompt_and_a_long_cache_cost_more() {
-    let mut prices = Prices::default();
     let listed = r#"{"p/free": {}, "p/m": {"input": 1, "output": 10, "cacheRead": 0.5, "cacheWrite": 1.5,
         "tiers": [{"inputTokensAbove": 4000000, "input": 3}]}}"#;
-    prices.add(listed.as_bytes()).unwrap();
+    let prices: Prices = serde_json::from_str(listed).unwrap();
+    let of = |provider, model| prices.of(&Default::default(), provider, model);
     let cost = |usage, long_cache_write_tokens| {
-        prices.of("p", "m").unwrap().cost_usd(&Reading { model: None, usage, long_cache_write_tokens })
+        of("p", "m").unwrap().cost_usd(&Reading { model: None, usage, long_cache_write_tokens })
     };
     assert_eq!(cost(Usage::new(1_000_000, 1_000_000, 1_000_000, 2_000_000), 1_000_000), 15.0);
     assert_eq!(cost(Usage::new(5_000_000, 0, 0, 0), 0), 15.0);
-    assert_eq!((prices.of("p", "free"), prices.of("q", "m")), (None, None));
+    assert_eq!((of("p", "free"), of("q", "m")), (None, None));
 }
 
 struct Bench {

@@ -8,7 +8,7 @@ use std::process::Command;
 
 use hx_contract::restricted::{GATEWAY_ARG, READY, RUNS_DIR, SOCKET, SOCKET_DIR_OF_GATEWAY};
 use hx_contract::vars::Vars;
-use hx_gateway::{Keeper, Prices};
+use hx_gateway::Keeper;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use tokio::net::UnixListener;
 
@@ -37,7 +37,7 @@ async fn serve(vars: &Vars) -> Result<(), Stop> {
     let _ = getrlimit(Resource::RLIMIT_NOFILE).and_then(|(_, hard)| setrlimit(Resource::RLIMIT_NOFILE, hard, hard));
     setup::write_ca_bundle(vars)?;
     let runs_dir = Some(PathBuf::from(RUNS_DIR)).filter(|dir| dir.is_dir());
-    let keeper = Keeper::new(vars, prices(), runs_dir.clone())?;
+    let keeper = Keeper::new(vars, setup::built_in_prices(), runs_dir.clone())?;
 
     let socket = Path::new(SOCKET_DIR_OF_GATEWAY).join(SOCKET);
     let listen = || {
@@ -51,14 +51,4 @@ async fn serve(vars: &Vars) -> Result<(), Stop> {
     let listener = listen().map_err(Stop::while_doing("listen on the gateway's socket"))?;
     tokio::select! { () = keeper.serve(listener) => {}, _ = cancellation.next() => {} }
     Ok(())
-}
-
-/// pi's catalogue, and those of the image's other agents.
-fn prices() -> Prices {
-    let agents = fs::read_dir(Path::new(setup::INSTALL).join("agents")).into_iter().flatten().flatten();
-    let mut prices = Prices::default();
-    for dir in [PathBuf::from(setup::INSTALL)].into_iter().chain(agents.map(|entry| entry.path())) {
-        let _ = prices.add(&fs::read(dir.join("prices.json")).unwrap_or_default());
-    }
-    prices
 }

@@ -104,11 +104,8 @@ fn terms(inputs: &Inputs) -> Terms {
         max_tokens: settings.max_tokens.map(|limit| limit.saturating_sub(spent.tokens).max(1)),
         max_cost_usd: settings.max_cost_usd.map(|limit| (limit - spent.cost_usd).max(f64::MIN_POSITIVE)),
         model: settings.model.clone(),
-        price: inputs
-            .endpoint
-            .as_ref()
-            .and_then(|endpoint| endpoint.price)
-            .filter(|[input, output, ..]| input + output > 0.0),
+        price: inputs.endpoint.as_ref().and_then(|endpoint| endpoint.price),
+        users_prices: inputs.users_prices.clone(),
     }
 }
 

@@ -1,5 +1,6 @@
 //! `HX_MODEL` at `HX_MODEL_BASE_URL`.
 
+use hx_contract::prices::{Rates, UsersPrices};
 use hx_contract::settings::Settings;
 use hx_contract::vars::{self, Vars};
 use serde_json::{Map, Value};
@@ -12,14 +13,13 @@ pub struct Endpoint {
     pub url: String,
     pub model: String,
     pub api: Option<&'static str>,
-    /// USD per million tokens of input, output, cache reads and cache writes.
-    pub price: Option<[f64; 4]>,
+    pub price: Option<Rates>,
     pub context: Option<u64>,
     pub compat: Map<String, Value>,
 }
 
 impl Endpoint {
-    pub(super) fn read(vars: &Vars, settings: &Settings) -> Result<Option<Self>, Stop> {
+    pub(super) fn read(vars: &Vars, settings: &Settings, users_prices: &UsersPrices) -> Result<Option<Self>, Stop> {
         let is_url = |url: &str| ["http://", "https://"].iter().any(|it| url.to_ascii_lowercase().starts_with(it));
         let url =
             vars.parse(vars::MODEL_BASE_URL, "an http:// or https:// URL", |url| is_url(url).then(|| url.to_owned()))?;
@@ -35,18 +35,14 @@ impl Endpoint {
         let model = settings.model.clone().ok_or_else(|| {
             Stop::bad_input(format!("{} needs {}: the model's id at that endpoint", vars::MODEL_BASE_URL, vars::MODEL))
         })?;
-
+        let price = users_prices.of(vars::ENDPOINT_PROVIDER, &model).or(price).filter(|rates| !rates.are_free());
         Ok(Some(Self { url, model, api, price, context, compat: compat.unwrap_or_default() }))
     }
 }
 
-/// The cache costs as much as other input, unless it has prices of its own.
-fn parse_prices(text: &str) -> Option<[f64; 4]> {
-    let amount = |text: &str| text.trim().parse().ok().filter(|usd: &f64| usd.is_finite() && *usd >= 0.0);
-    match text.split(',').map(amount).collect::<Option<Vec<_>>>()?[..] {
-        [input, output] => Some([input, output, input, input]),
-        [input, output, read] => Some([input, output, read, input]),
-        [input, output, read, write] => Some([input, output, read, write]),
-        _ => None,
-    }
+fn parse_prices(text: &str) -> Option<Rates> {
+    let amounts: Vec<f64> = text.split(',').map(|amount| amount.trim().parse().ok()).collect::<Option<_>>()?;
+    let [input, output, ref cache @ ..] = amounts[..] else { return None };
+    let rates = Rates { input, output, cache_read: cache.first().copied(), cache_write: cache.get(1).copied() };
+    (cache.len() <= 2 && rates.are_amounts()).then_some(rates)
 }

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use hx_contract::agent::Agent;
 use hx_contract::mask::Masker;
 use hx_contract::prepared::Chore;
+use hx_contract::prices::UsersPrices;
 use hx_contract::settings::Settings;
 use hx_contract::task::{MAX_REQUIREMENT_BYTES, Task};
 use hx_contract::vars::{self, Vars};
@@ -22,6 +23,7 @@ pub struct Inputs {
     pub shown_verify: Option<String>,
     pub start: Start,
     pub endpoint: Option<Endpoint>,
+    pub users_prices: UsersPrices,
     /// What is mounted or restored, and checkpointed.
     pub workspace_root: PathBuf,
     /// The folder that the agent works in. It is the root unless that is a repository around it.
@@ -84,7 +86,8 @@ impl Inputs {
                 (Start::Task(task), settings)
             }
         };
-        let endpoint = Endpoint::read(vars, &settings)?;
+        let users_prices = UsersPrices::read(vars)?;
+        let endpoint = Endpoint::read(vars, &settings, &users_prices)?;
         if matches!(start, Start::Fork(_)) || vars.text(vars::SEED_DIR).is_some() {
             let _ = fs::create_dir_all(&settings.workspace_dir);
         }
@@ -103,6 +106,7 @@ impl Inputs {
             shown_verify: None,
             start,
             endpoint,
+            users_prices,
             workspace_root,
             workspace,
             output,

@@ -85,9 +85,10 @@ impl<'a> Conversation<'a> {
         }
         let name = model?;
         if max_cost_usd.is_some() && !has_price {
-            let (cap, price, tokens) = (vars::MAX_COST_USD, vars::MODEL_PRICE, vars::MAX_TOKENS);
+            let (cap, price, tokens) = (vars::MAX_COST_USD, vars::PRICES, vars::MAX_TOKENS);
             return Err(Stop::bad_input(format!(
-                "{cap} is set and {name} has no known price; set {price} or use {tokens}"
+                "a cost limit ({cap}) is set, and {name} has no known price. Add it under `prices` in hx's \
+                 config.yaml or in {price}, or limit {tokens} instead"
             )));
         }
         self.run.trace.event(Event::AgentReady {

@@ -4,5 +4,3 @@ set -eu
 package=node_modules/@anthropic-ai/claude-code-linux-$(node -p process.arch)
 mv "$package/claude" "$package/LICENSE.md" "$1/"
 chmod 755 "$1/claude"
-# pi's catalogue lacks the newest models. These are their prices in this version of Claude Code.
-cp prices.json "$1/"

@@ -10,6 +10,8 @@ use crate::recorded::transcript::Transcript;
 const OUTPUT_PRICE: f64 = 5.0;
 const CACHE_READ_PRICE: f64 = 0.1;
 const CACHE_WRITE_PRICE: f64 = 1.25;
+/// Two accounts that differ by less than this share used one price.
+const SAME_PRICE: f64 = 0.01;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
@@ -24,16 +26,38 @@ pub struct Estimate {
 }
 
 impl Estimate {
+    /// At the costs that the transcript gives.
     pub fn after(transcript: &Transcript, anchor: u64, turns: Option<u64>) -> Self {
-        let (tokens, cost_usd) = transcript.spent_after(anchor, turns.unwrap_or(u64::MAX));
-        let later = transcript.line(false).into_iter().filter(|step| step.turn > anchor);
-        let later = later.filter(|step| step.turn - anchor <= turns.unwrap_or(u64::MAX));
-        let responses = Vec::from_iter(later.filter_map(|step| step.response()));
+        Self::of(&spending_after(transcript, anchor, turns))
+    }
+
+    /// `usage` and `cost_usd` are a run's own account. That outranks its transcript, where Claude Code and Codex
+    /// write no costs, and pi prices a model that it does not list as if it were another.
+    pub fn after_in_a_run(
+        transcript: &Transcript,
+        anchor: u64,
+        turns: Option<u64>,
+        (usage, cost_usd): (Usage, f64),
+    ) -> Self {
+        let (mut all_usage, mut all_usd) = (Usage::default(), 0.0);
+        for (usage, usd) in spending_after(transcript, 0, None) {
+            all_usage += usage;
+            all_usd += usd;
+        }
+        let (runs_price, transcripts_price) = (price_of_input(usage, cost_usd), price_of_input(all_usage, all_usd));
+        let mut responses = spending_after(transcript, anchor, turns);
+        if usage.total_tokens > 0 && (runs_price - transcripts_price).abs() > SAME_PRICE * runs_price {
+            responses.iter_mut().for_each(|(usage, usd)| *usd = runs_price * in_input_tokens(*usage));
+        }
+        Self::of(&responses)
+    }
+
+    fn of(responses: &[(Usage, f64)]) -> Self {
         Self {
-            tokens,
-            cost_usd,
-            cache_write_usd: responses.first().map_or(0.0, |it| price_of_warming(it.usage, it.cost_usd)),
-            cold_cache_usd: Some(responses.iter().map(|it| price_when_cold(it.usage, it.cost_usd)).sum()),
+            tokens: responses.iter().fold(0, |tokens, (usage, _)| usage.total_tokens.saturating_add(tokens)),
+            cost_usd: responses.iter().fold(0.0, |total, (_, usd)| total + usd),
+            cache_write_usd: responses.first().map_or(0.0, |(usage, usd)| price_of_warming(*usage, *usd)),
+            cold_cache_usd: Some(responses.iter().map(|(usage, usd)| price_when_cold(*usage, *usd)).sum()),
         }
     }
 
@@ -51,12 +75,23 @@ impl Estimate {
     }
 }
 
-fn price_of_input(usage: Usage, cost_usd: f64) -> f64 {
-    let as_input = usage.input_tokens as f64
+/// The tokens and dollars of each of the next `turns` responses.
+fn spending_after(transcript: &Transcript, anchor: u64, turns: Option<u64>) -> Vec<(Usage, f64)> {
+    let last = turns.map_or(u64::MAX, |turns| anchor.saturating_add(turns));
+    let later = transcript.line(false).into_iter().filter(|step| anchor < step.turn && step.turn <= last);
+    later.filter_map(|step| step.response()).map(|response| (response.usage, response.cost_usd)).collect()
+}
+
+/// How many tokens of plain input would cost as much.
+fn in_input_tokens(usage: Usage) -> f64 {
+    usage.input_tokens as f64
         + usage.output_tokens as f64 * OUTPUT_PRICE
         + usage.cache_read_tokens as f64 * CACHE_READ_PRICE
-        + usage.cache_write_tokens as f64 * CACHE_WRITE_PRICE;
-    cost_usd / as_input.max(1.0)
+        + usage.cache_write_tokens as f64 * CACHE_WRITE_PRICE
+}
+
+fn price_of_input(usage: Usage, cost_usd: f64) -> f64 {
+    cost_usd / in_input_tokens(usage).max(1.0)
 }
 
 fn price_of_warming(usage: Usage, cost_usd: f64) -> f64 {

@@ -108,15 +108,12 @@ impl Recording {
         Ok(turns)
     }
 
-    /// pi prices a model that it does not list as if it were another, and only the run's result says so.
     pub fn estimate(&self, anchor: u64, turns: Option<u64>) -> Estimate {
-        let estimate = Estimate::after(&self.transcript, anchor, turns);
-        match self.source.folder.as_ref().map(OutputDir::result) {
-            Some(Ok(result)) if result.data.cost_usd.is_none() => {
-                Estimate { tokens: estimate.tokens, ..Estimate::default() }
-            }
-            _ => estimate,
-        }
+        let Some(Ok(result)) = self.source.folder.as_ref().map(OutputDir::result) else {
+            return Estimate::after(&self.transcript, anchor, turns);
+        };
+        let spent = (result.data.usage, result.data.cost_usd.unwrap_or(0.0));
+        Estimate::after_in_a_run(&self.transcript, anchor, turns, spent)
     }
 
     /// The command that had to pass before its "done" counted.

@@ -98,7 +98,7 @@ cases_for! { [pi: Pi, claude: Claude, codex: Codex] as AGENT;
     sigint_cancels: replying([bash("touch made"), Reply::hang()]).signalled("INT", r#""msg":"request","turn":1"#) => 4, "cancelled",
         |ran| assert_contains(&read(ran.output.join("changes.patch")), "b/made");
 
-    a_bad_value_is_named: finishing().env("HX_MAX_COST_USD", "1") => 10, "bad_input", |ran| ran.refuses("HX_MODEL_PRICE");
+    a_bad_value_is_named: finishing().env("HX_MAX_COST_USD", "1") => 10, "bad_input", |ran| ran.refuses("HX_PRICES");
     each_missing_critical_skill_is_named: finishing().env("HX_CRITICAL_SKILLS", "hxflow, one,two") => 10, "skill_missing", |ran| ran.refuses("loaded: one, two");
     the_agent_is_killed: running("kill -9 $PPID") => 10, "system_error", |ran| {
         ran.says("signal 9");

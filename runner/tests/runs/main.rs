@@ -7,6 +7,7 @@ mod flags;
 mod git;
 mod logins;
 mod machines;
+mod prices;
 mod protection;
 mod restricted;
 mod safety;

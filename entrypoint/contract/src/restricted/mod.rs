@@ -12,6 +12,7 @@ pub use route::{Base, Route};
 use serde::{Deserialize, Serialize};
 
 use crate::envelope::{NetworkUse, RunData, Usage};
+use crate::prices::{Rates, UsersPrices};
 
 /// The run's token. In the agent's container it turns the restricted network on. In the gateway's it is a list.
 pub const TOKEN: &str = "HX_GATEWAY_TOKEN";
@@ -51,8 +52,9 @@ pub struct Terms {
     pub max_cost_usd: Option<f64>,
     /// For an answer that names no model with a known price.
     pub model: Option<String>,
-    /// A custom endpoint's USD per million tokens of input, output, cache reads and cache writes.
-    pub price: Option<[f64; 4]>,
+    /// Those of a custom endpoint.
+    pub price: Option<Rates>,
+    pub users_prices: UsersPrices,
 }
 
 /// The gateway's own account of one run.

@@ -94,14 +94,13 @@ impl Model {
     /// The agent may ask for another model than the run's, so the one that answered comes first.
     fn cost_usd(&self, terms: &Terms, reading: &Reading) -> Option<f64> {
         let Some(provider) = self.route.provider else {
-            let [input, output, cache_read, cache_write] = terms.price?;
-            return Some(Price { input, output, cache_read, cache_write, ..Price::default() }.cost_usd(reading));
+            return Some(Price::from(terms.price?).cost_usd(reading));
         };
         let runs = terms.model.as_deref().map(|model| model.strip_prefix(&format!("{provider}/")).unwrap_or(model));
         let price = [reading.model.as_deref(), runs].into_iter().flatten().find_map(|id| {
             // An answer names `gpt-5-2025-08-07` where the catalogue has `gpt-5`.
             let mut shorter = std::iter::successors(Some(id), |id| Some(id.rsplit_once(['-', ':'])?.0));
-            shorter.find_map(|id| self.prices.of(provider, id))
+            shorter.find_map(|id| self.prices.of(&terms.users_prices, provider, id))
         });
         price.map(|price| price.cost_usd(reading))
     }

@@ -43,8 +43,7 @@ impl Bench {
     fn start(model: &str, more: &[(&str, &str)]) -> Self {
         let (dir, url) = (tempfile::tempdir().unwrap(), format!("http://{model}/real"));
         let own = [("OPENAI_API_KEY", KEY), ("OPENAI_BASE_URL", &url), (restricted::TOKEN, "a,b")];
-        let mut prices = Prices::default();
-        prices.add(br#"{"openai/m": {"input": 1e6, "output": 2e6}}"#).unwrap();
+        let prices = serde_json::from_str(r#"{"openai/m": {"input": 1e6, "output": 2e6}}"#).unwrap();
         let keeper = Keeper::new(&own.iter().chain(more).copied().collect(), prices, None).unwrap();
         tokio::spawn(keeper.serve(UnixListener::bind(dir.path().join("s")).unwrap()));
         Self(dir)

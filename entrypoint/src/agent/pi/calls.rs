@@ -153,7 +153,7 @@ impl ModelCalls {
     }
 
     fn end_message(&mut self, message: &Object, cx: &mut Context) -> Observed {
-        let reported = reported_spending(message);
+        let reported = self.reported_spending(message);
         if !message.is("role", "assistant") {
             return Observed { spent: reported, failed: None };
         }
@@ -176,12 +176,19 @@ impl ModelCalls {
     fn end_compaction(&self, event: &Object, cx: &mut Context) -> Observed {
         if let Some(result) = event.object("result") {
             let estimate = || self.estimate(result.get("tokensBefore").unwrap_or(0), result.raw("summary"));
-            return Observed { spent: Some(reported_spending(&result).unwrap_or_else(estimate)), failed: None };
+            return Observed { spent: Some(self.reported_spending(&result).unwrap_or_else(estimate)), failed: None };
         }
         let Some(reason) = event.string("errorMessage") else { return Observed::default() };
         cx.trace.warn(&reason);
         let giving_up = || self.retries.giving_up_on_compaction(&Failure::worded(reason), cx.turn);
         Observed { spent: None, failed: event.is("reason", "overflow").then(giving_up) }
+    }
+
+    /// pi gives zeros where the server gave nothing.
+    fn reported_spending(&self, holder: &Object) -> Option<Spending> {
+        let (usage, pis_cost) = pi_usage::read(holder);
+        let cost_usd = if self.model.is_priced_by_hx { self.model.price_of(usage) } else { pis_cost };
+        (usage.total_tokens > 0).then_some(Spending { usage, cost_usd, is_estimate: false })
     }
 
     fn estimate(&self, input_tokens: u64, output: Option<&str>) -> Spending {
@@ -194,10 +201,4 @@ fn has_dropped_thinking(message: &Object) -> bool {
     let details = message.objects("diagnostics").into_iter().filter_map(|diagnostic| diagnostic.object("details"));
     let mut changes = details.flat_map(|details| details.get::<Vec<Value>>("transformations").unwrap_or_default());
     changes.any(|change| is_drop(&change))
-}
-
-/// pi gives zeros where the server gave nothing.
-fn reported_spending(holder: &Object) -> Option<Spending> {
-    let (usage, cost_usd) = pi_usage::read(holder);
-    (usage.total_tokens > 0).then_some(Spending { usage, cost_usd, is_estimate: false })
 }

@@ -6,6 +6,7 @@ use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use hx_contract::prices::Rates;
 use hx_contract::providers::{Provider, SUBSCRIPTION_TOKEN};
 use hx_contract::restricted::{KEY_HOLDER_URL, Route};
 use hx_contract::vars::{self, Vars};
@@ -141,7 +142,7 @@ fn provider(endpoint: &Endpoint, vars: &Vars) -> Value {
     }
     let mut model =
         json!({"id": endpoint.model, "contextWindow": endpoint.context.unwrap_or(128_000), "compat": compat});
-    if let Some([input, output, read, write]) = endpoint.price {
+    if let Some([input, output, read, write]) = endpoint.price.map(Rates::each) {
         model["cost"] = json!({"input": input, "output": output, "cacheRead": read, "cacheWrite": write});
     }
     // pi insists on some key, and never needs the real one.

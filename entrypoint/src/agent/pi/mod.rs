@@ -53,8 +53,9 @@ impl Driver for Pi {
             model.require_to_be(recorded, &self.call("get_available_models", cx).await?)?;
         }
         if cx.inputs.vars.text(hx_contract::vars::MODEL).is_some() && !model.is_endpoint() {
-            model.drop_a_borrowed_price(&self.call("get_available_models", cx).await?);
+            model.replace_a_borrowed_price(&self.call("get_available_models", cx).await?, cx.inputs);
         }
+        model.take_the_users_price(cx.inputs);
         self.calls = Some(ModelCalls::new(model.clone(), cx.inputs, cx.deadline));
         let commands = self.call("get_commands", cx).await?;
         let skills = commands["commands"].as_array().into_iter().flatten().filter_map(|command| {

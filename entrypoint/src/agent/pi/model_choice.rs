@@ -2,12 +2,13 @@
 
 use hx_contract::envelope::Usage;
 use hx_contract::vars;
+use hx_gateway::{Price, Reading};
 use serde::Deserialize;
 use serde_json::Value;
 
 use crate::Stop;
 use crate::agent::model_names::{are_one_model, is_pointer};
-use crate::setup::Inputs;
+use crate::setup::{Inputs, built_in_prices};
 
 /// As pi's catalogue describes it.
 #[derive(Debug, Clone, Default, Deserialize)]
@@ -17,15 +18,10 @@ pub struct Model {
     pub id: String,
     api: String,
     pub context_window: u64,
-    cost: Prices,
-}
-
-/// USD per million tokens.
-#[derive(Debug, Clone, Default, Deserialize)]
-#[serde(default)]
-struct Prices {
-    input: f64,
-    output: f64,
+    cost: Price,
+    /// pi does not know this price, so the costs that it reports are wrong.
+    #[serde(skip)]
+    pub is_priced_by_hx: bool,
 }
 
 impl Model {
@@ -51,8 +47,8 @@ impl Model {
         self.cost.input > 0.0 || self.cost.output > 0.0
     }
 
-    pub fn price_of(&self, uncached: Usage) -> f64 {
-        (uncached.input_tokens as f64 * self.cost.input + uncached.output_tokens as f64 * self.cost.output) / 1e6
+    pub fn price_of(&self, usage: Usage) -> f64 {
+        self.cost.cost_usd(&Reading { usage, ..Reading::default() })
     }
 
     /// A local server answers under a name of its own, and so does a provider that is left to choose.
@@ -74,9 +70,17 @@ impl Model {
         if is_it { Ok(()) } else { Err(unknown_recorded_model(recorded)) }
     }
 
-    pub fn drop_a_borrowed_price(&mut self, available: &Value) {
+    pub fn replace_a_borrowed_price(&mut self, available: &Value, inputs: &Inputs) {
         if !self.is_listed_in(available) {
-            self.cost = Prices::default();
+            self.cost = built_in_prices().of(&inputs.users_prices, &self.provider, &self.id).unwrap_or_default();
+            self.is_priced_by_hx = true;
+        }
+    }
+
+    /// pi was told an endpoint's price.
+    pub fn take_the_users_price(&mut self, inputs: &Inputs) {
+        if let (Some(rates), false) = (inputs.users_prices.of(&self.provider, &self.id), self.is_endpoint()) {
+            (self.cost, self.is_priced_by_hx) = (rates.into(), true);
         }
     }
 

@@ -1,20 +1,17 @@
 //! Where the agent's requests go, and at what price.
 
-use std::fs;
-use std::path::Path;
 use std::time::Duration;
 
 use hx_contract::agent::{Agent, Provider};
 use hx_contract::envelope::StopReason;
+use hx_contract::prices::UsersPrices;
 use hx_contract::{restricted, vars};
 use hx_gateway::{Price, Prices, Protocol, Upstream};
 
-use super::program::{cannot_honour, install_dir};
+use super::program::cannot_honour;
 use crate::Stop;
 use crate::restricted::reroute;
-use crate::setup::{INSTALL, Inputs};
-
-const PRICES: &str = "prices.json";
+use crate::setup::{Inputs, built_in_prices};
 
 pub struct Route {
     pub provider: Provider,
@@ -94,38 +91,27 @@ impl Route {
 pub struct Tariff {
     provider: &'static str,
     listed: Prices,
+    users: UsersPrices,
     /// The main model's. It also stands in for a subagent's model that has none.
     main: Option<Price>,
 }
 
 impl Tariff {
-    pub fn read(agent: Agent, route: &Route, inputs: &Inputs, model: &str) -> Self {
+    pub fn read(route: &Route, inputs: &Inputs, model: &str) -> Self {
         if let Some(endpoint) = &inputs.endpoint {
-            let price = endpoint.price.filter(|[input, output, ..]| *input > 0.0 || *output > 0.0);
-            let main = price.map(|[input, output, cache_read, cache_write]| Price {
-                input,
-                output,
-                cache_read,
-                cache_write,
-                ..Price::default()
-            });
-            return Self { main, ..Self::default() };
+            return Self { main: endpoint.price.map(Price::from), ..Self::default() };
         }
-        let mut listed = Prices::default();
-        for file in [Path::new(INSTALL).join(PRICES), install_dir(agent).join(PRICES)] {
-            // Without a list, no price is known.
-            let _ = listed.add(&fs::read(file).unwrap_or_default());
-        }
+        let (provider, listed, users) = (route.provider.name, built_in_prices(), inputs.users_prices.clone());
         // `opus[1m]` asks for a window, and is no part of the id.
         let id = model.split('[').next().unwrap_or(model);
-        Self { provider: route.provider.name, main: listed.of(route.provider.name, id).cloned(), listed }
+        Self { provider, main: listed.of(&users, provider, id), listed, users }
     }
 
     pub fn is_known(&self) -> bool {
         self.main.is_some()
     }
 
-    pub fn of(&self, model: &str) -> Option<&Price> {
-        self.listed.of(self.provider, model).or(self.main.as_ref())
+    pub fn of(&self, model: &str) -> Option<Price> {
+        self.listed.of(&self.users, self.provider, model).or_else(|| self.main.clone())
     }
 }

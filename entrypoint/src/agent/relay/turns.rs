@@ -301,7 +301,7 @@ fn ends_round<P: Program>(held: &Held, answer: &Answer) -> bool {
 impl<P: Program> Driver for Relay<P> {
     async fn greet(&mut self, cx: &mut Context<'_>) -> Result<Loaded, Stop> {
         let ready = self.running.until_ready(cx).await?;
-        self.tariff = Tariff::read(P::AGENT, &self.route, cx.inputs, &ready.model);
+        self.tariff = Tariff::read(&self.route, cx.inputs, &ready.model);
         self.session = Some(ready.session.clone());
         let skills = self.skills.winners.iter().filter(|(_, file)| !ready.rejected_skills.contains(file));
         Ok(Loaded {

@@ -7,6 +7,7 @@ mod environment;
 mod interpolate;
 mod other_agent;
 mod outside;
+mod prices;
 mod project;
 mod restricted;
 mod setup;
@@ -27,6 +28,7 @@ pub use yaml::{Document as YamlDocument, unquoted};
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use hx_contract::prices::UsersPrices;
 use serde::Deserialize;
 
 use crate::error::{AboutPath, Error, Result};
@@ -54,6 +56,8 @@ pub struct HomeConfig {
     pub setup_env: Option<Vec<String>>,
     /// The same for files in the user's home folder, such as `~/.npmrc`.
     pub setup_files: Option<Vec<String>>,
+    #[serde(skip)]
+    pub prices: UsersPrices,
 }
 
 const KEYS: yaml::Schema = &[(
@@ -68,6 +72,7 @@ const KEYS: yaml::Schema = &[(
         "caFile",
         "setupEnv",
         "setupFiles",
+        "prices",
     ],
 )];
 
@@ -77,7 +82,8 @@ impl HomeConfig {
         if !path.exists() {
             return Ok(Self::default());
         }
-        yaml::Document::read(&path)?.parse(KEYS)
+        let document = yaml::Document::read(&path)?;
+        Ok(Self { prices: prices::read(&document)?, ..document.parse(KEYS)? })
     }
 
     /// The text of each of `setupFiles`, by its path in the home folder.

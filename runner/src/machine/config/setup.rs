@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use hx_contract::address;
 use hx_contract::agent::Agent;
 use hx_contract::mask::{self, Masker};
+use hx_contract::prices::UsersPrices;
 use hx_contract::providers::{LOGIN_FILES, Provider};
 use hx_contract::settings::Settings;
 use hx_contract::task::Task;
@@ -139,6 +140,11 @@ impl ContainerSetup {
         }
         let image = choices.image.clone().unwrap_or_default();
         access.vars.set(vars::IMAGE, &image);
+        if !config.prices.0.is_empty() {
+            let mut prices = config.prices.clone();
+            prices.0.extend(UsersPrices::read(&access.vars)?.0);
+            access.vars.set(vars::PRICES, serde_json::json!(prices));
+        }
         access.list_secrets();
         Ok(Self {
             image_source: layers.image_source(&config),

@@ -242,16 +242,6 @@ impl Transcript {
     pub fn last_turn(&self) -> u64 {
         self.main.last().map_or(self.session.first_turn, |index| self.steps[*index].turn)
     }
-
-    /// The tokens and dollars of the next `turns` responses after `turn`.
-    pub fn spent_after(&self, turn: u64, turns: u64) -> (u64, f64) {
-        let later = self
-            .line(false)
-            .into_iter()
-            .filter(|step| step.turn > turn && step.turn - turn <= turns)
-            .filter_map(Step::response);
-        later.fold((0, 0.0), |(tokens, cost), it| (it.usage.total_tokens.saturating_add(tokens), cost + it.cost_usd))
-    }
 }
 
 #[cfg(test)]

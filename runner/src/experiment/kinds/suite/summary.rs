@@ -187,7 +187,7 @@ fn on_a_closer_test(outcome: &Outcome, arm: &ArmOutcome) -> Option<String> {
     let cost = prices.map(|(own, control)| format!(" and {}", dollars(Some((own + control) * pairs as f64))));
     let limit = if blocks > DEFAULT_MAX_SAMPLES { format!(" --max-samples {}", 2 * blocks) } else { String::new() };
     Some(format!(
-        "To narrow that to {CLOSER} percentage points takes about {} samples{}. Test it again with --expect check-not-worse:{CLOSER}{limit}.",
+        "To rule out a loss of {CLOSER} percentage points takes about {} samples{}. Test it again with --expect check-not-worse:{CLOSER}{limit}.",
         2 * pairs,
         cost.unwrap_or_default()
     ))
