@@ -11,6 +11,9 @@ TARGET := $(abspath $(or $(CARGO_TARGET_DIR),target))
 ARCHIVE := hx-$(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)-$(shell uname -m)-$(shell uname -s | tr A-Z a-z)
 PODMAN := images/engines/with-podman.sh
 CARGO_TEST := .ci/with-tools.sh cargo test --quiet --locked --workspace
+NODE_TEST := .ci/with-tools.sh node --test --test-reporter dot
+QUICK_SUITES := --lib --bins --test checkpoints --test cli
+EVERYDAY_SUITES := $(QUICK_SUITES) --test engines --test contract
 # Tests spend much of their time waiting for a container.
 export RUST_TEST_THREADS ?= 4
 export HX_TEST_BIN := $(TARGET)/debug/hx
@@ -22,8 +25,9 @@ WITH_TRANSCRIPTS := $(if $(HX_TEST_TRANSCRIPTS),--include-ignored)
 # The path of a suite's program, for the engines inside which cargo cannot run.
 suite = "$$($(CARGO_TEST) --test $(1) --no-run --message-format json | jq -r 'select(.target.name == "$(1)").executable // empty')"
 
-.PHONY: demo test test-full test-k8s test-model bench chaos fuzz entrypoint dist image images build build-tests tools ready lint lint-workflows
-.PHONY: test-quick test-podman test-contract test-toolchains test-docker test-rootless test-chaos test-install
+.PHONY: demo test test-full test-k8s test-model bench chaos fuzz entrypoint dist wheel book image images build build-tests tools ready lint lint-workflows
+.PHONY: test-quick test-podman test-contract test-simulations test-browser test-guides test-experiments
+.PHONY: test-toolchains test-docker test-rootless test-chaos test-install
 
 # The suites share an image and a binary, so only the steps that ask for it run side by side.
 ifeq ($(MAKELEVEL),0)
@@ -50,12 +54,22 @@ entrypoint:
 	@$(PODMAN) images/build.sh --entrypoint dist/hx-entrypoint
 
 # A machine with no Podman, such as a Mac, is given the result of `make entrypoint` as ENTRYPOINT.
-dist: $(if $(ENTRYPOINT),,entrypoint)
-	HX_SHIPPED_ENTRYPOINT=$(abspath $(or $(ENTRYPOINT),dist/hx-entrypoint)) cargo build --locked --package hx --profile $(PROFILE)
+dist wheel: $(if $(ENTRYPOINT),,entrypoint)
+dist wheel: export HX_SHIPPED_ENTRYPOINT := $(abspath $(or $(ENTRYPOINT),dist/hx-entrypoint))
+
+dist:
+	cargo build --locked --package hx --profile $(PROFILE)
 	rm -rf dist/$(ARCHIVE)
 	mkdir -p dist/$(ARCHIVE)
 	cp -R $(TARGET)/$(PROFILE:dev=debug)/hx README.md LICENSE docs examples dist/$(ARCHIVE)
 	tar -czf dist/$(ARCHIVE).tar.gz -C dist $(ARCHIVE)
+
+wheel:
+	rm -f dist/*.whl
+	.ci/with-python-tools.sh maturin build --locked --manifest-path runner/Cargo.toml --profile $(PROFILE) --out dist
+
+book:
+	.ci/book.sh
 
 bench: images
 	$(PODMAN) runner/benches/overhead/run.sh $(ROWS)
@@ -66,21 +80,21 @@ chaos: ready
 fuzz:
 	runner/tests/fuzz/run.sh $(FUZZ_SEC)
 
-test: test-podman test-quick test-contract
+test: ready test-quick test-podman test-contract
 
 # The install test comes last, since it rebuilds hx.
-test-full: test test-toolchains test-docker test-rootless test-k8s test-chaos test-install
+test-full: test lint lint-workflows book test-simulations test-browser test-guides test-experiments test-toolchains
+test-full: test-docker test-rootless test-k8s test-chaos test-install
 
 tools:
 	@.ci/install-tools.sh
 
 build-tests:
-	$(CARGO_TEST) --no-run
+	$(CARGO_TEST) --no-run $(EVERYDAY_SUITES)
 
-# For `test` and `test-full`, the static checks run while the images are built.
 ready:
 	@$(PODMAN) true
-	@$(MAKE) --no-print-directory --jobs 3 images build-tests tools $(if $(filter test test-full,$(MAKECMDGOALS)),lint)
+	@$(MAKE) --no-print-directory --jobs 3 images build-tests tools
 
 lint: tools
 	.ci/with-tools.sh .ci/lint.sh
@@ -88,16 +102,29 @@ lint: tools
 lint-workflows:
 	.ci/lint-workflows.sh
 
-test-quick: tools build-tests
+test-quick: tools
 	$(if $(HX_TEST_TRANSCRIPTS),,@echo "==> HX_TEST_TRANSCRIPTS is not set, so the tests on public transcripts are left out")
-	$(CARGO_TEST) --lib --bins --test checkpoints --test cli --test simulations -- $(WITH_TRANSCRIPTS)
-	.ci/with-tools.sh node --test --test-reporter dot skills/tests/*.test.mjs runner/tests/browser/*.test.mjs
+	$(CARGO_TEST) $(QUICK_SUITES) -- $(WITH_TRANSCRIPTS)
+	$(NODE_TEST) skills/tests/*.test.mjs
+
+test-simulations:
+	$(CARGO_TEST) --test simulations
+
+test-browser: tools build-tests
+	@.ci/install-tools.sh chromium
+	$(NODE_TEST) runner/tests/browser/*.test.mjs
 
 test-podman: ready
 	$(PODMAN) $(CARGO_TEST) --test engines
 
 test-contract: ready
-	$(PODMAN) $(CARGO_TEST) --test contract --test replay --test experiments --test runs -- $(WITH_TRANSCRIPTS)
+	$(PODMAN) $(CARGO_TEST) --test contract
+
+test-guides: ready
+	$(PODMAN) $(CARGO_TEST) --test guides
+
+test-experiments: ready
+	$(PODMAN) $(CARGO_TEST) --test replay --test experiments --test runs -- $(WITH_TRANSCRIPTS)
 
 test-toolchains: ready
 	$(PODMAN) $(CARGO_TEST) --test toolchains
@@ -112,8 +139,8 @@ test-chaos: FAULTS := 16
 test-chaos: chaos
 
 test-install: ready
-	$(MAKE) dist PROFILE=dev
-	$(PODMAN) runner/tests/install.sh dist/$(ARCHIVE).tar.gz
+	program=$(call suite,install) && $(MAKE) dist wheel PROFILE=dev && \
+	  $(PODMAN) runner/tests/install/run.sh dist/$(ARCHIVE).tar.gz dist/*.whl "$$program"
 
 # A real model needs a quiet machine, so neither `test` nor CI runs this.
 test-model: image build

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs what the checks need besides Rust and an engine.
+# Installs what the checks need besides Rust and an engine. Each argument names one more program.
 set -euo pipefail
 # shellcheck source=images/engines/lib.sh
 . "$(dirname "$0")/../images/engines/lib.sh"
@@ -27,7 +27,8 @@ copy_node_from_its_image() {
 }
 
 mkdir -p "$tools/bin"
-need_packages git:git curl:curl jq:jq shellcheck:shellcheck chromium:chromium
+need_packages git:git curl:curl jq:jq shellcheck:shellcheck
+for program in "$@"; do need_packages "$program:$program"; done
 { cargo fmt --version && cargo clippy --version; } >/dev/null 2>&1 || rustup component add rustfmt clippy
 [ -x "$tools/bin/git-lfs" ] || unpack_git_lfs
 # The linter needs a Node that can require a module, which Debian 12's cannot.

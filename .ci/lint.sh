@@ -8,4 +8,4 @@ cargo fmt --all --check
 find .ci examples images runner skills -name '*.sh' -exec shellcheck --external-sources .ci/run images/agent/pi images/agent/hx-install {} +
 oxlint --deny-warnings --ignore-pattern target
 tsc --strict
-cargo clippy --quiet --locked --workspace --all-targets --test kubernetes --test chaos --features hx/fuzz -- --deny warnings
+cargo clippy --quiet --locked --workspace --all-targets --test chaos --test install --test kubernetes --features hx/fuzz -- --deny warnings

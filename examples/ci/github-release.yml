@@ -1,5 +1,6 @@
 # Releases hx itself: copy this to .github/workflows/ of its repository, and push a tag such as v0.1.0.
-# It passes actionlint, and has never run. Only the Linux x86-64 archive is built and tested by `make test-full`.
+# It passes actionlint, and has never run on GitHub.
+# `make test-full` builds and tests only the archive and the wheel for Linux x86-64.
 name: release
 on:
   push:
@@ -30,11 +31,11 @@ jobs:
           persist-credentials: false
       - run: rustup default 1.95
       # These runners' Podman is older than 4, so Docker builds the image.
-      - name: Build the image, and the archive around its entrypoint
+      - name: Build the image, and the archive and the wheel around its entrypoint
         run: |
           docker build --file Containerfile --tag hx-agent .
           docker run --rm --entrypoint cat hx-agent /opt/hx/bin/hx-entrypoint | install -D /dev/stdin dist/hx-entrypoint
-          make dist ENTRYPOINT=dist/hx-entrypoint
+          make dist wheel ENTRYPOINT=dist/hx-entrypoint
       - name: Push this processor's image
         env:
           TOKEN: ${{ github.token }}
@@ -51,7 +52,9 @@ jobs:
       - uses: actions/upload-artifact@v4
         with:
           name: archive-linux-${{ matrix.arch }}
-          path: dist/*.tar.gz
+          path: |
+            dist/*.tar.gz
+            dist/*.whl
 
   # A Mac's containers run in a Linux machine with the same processor, so its archive has that entrypoint.
   macos:
@@ -71,14 +74,16 @@ jobs:
           name: entrypoint-${{ matrix.arch }}
           path: dist
       - run: rustup default 1.95
-      - name: Build the archive
+      - name: Build the archive and the wheel
         run: |
           chmod +x dist/hx-entrypoint
-          make dist ENTRYPOINT=dist/hx-entrypoint
+          make dist wheel ENTRYPOINT=dist/hx-entrypoint
       - uses: actions/upload-artifact@v4
         with:
           name: archive-macos-${{ matrix.arch }}
-          path: dist/*.tar.gz
+          path: |
+            dist/*.tar.gz
+            dist/*.whl
 
   publish:
     needs: [linux, macos]
@@ -100,8 +105,8 @@ jobs:
           docker login --username "$GITHUB_ACTOR" --password-stdin ghcr.io <<<"$GH_TOKEN"
           docker buildx imagetools create --tag "$image:$GITHUB_REF_NAME" --tag "$image:latest" \
             "$image:$GITHUB_REF_NAME-amd64" "$image:$GITHUB_REF_NAME-arm64"
-      - name: Publish the archives
+      - name: Publish the archives and the wheels
         run: |
           cp hx-*-x86_64-linux.tar.gz "${HX_SOURCE##*/}"
-          sha256sum ./*.tar.gz >SHA256SUMS
-          gh release create "$GITHUB_REF_NAME" --repo "$GITHUB_REPOSITORY" --generate-notes ./*.tar.gz SHA256SUMS
+          sha256sum ./*.tar.gz ./*.whl >SHA256SUMS
+          gh release create "$GITHUB_REF_NAME" --repo "$GITHUB_REPOSITORY" --generate-notes ./*.tar.gz ./*.whl SHA256SUMS

@@ -36,13 +36,16 @@ need_packages() {
   for pair in "$@"; do
     PATH=$PATH:/usr/sbin:/sbin command -v "${pair%%:*}" >/dev/null || missing+=("${pair#*:}")
   done
-  [ ${#missing[@]} -gt 0 ] || return 0
-  command -v apt-get >/dev/null || die "install these with your package manager, then try again: ${missing[*]}"
-  say "Installing with apt-get: ${missing[*]}"
+  [ ${#missing[@]} -eq 0 ] || install_packages "${missing[@]}"
+}
+
+install_packages() {
+  command -v apt-get >/dev/null || die "install these with your package manager, then try again: $*"
+  say "Installing with apt-get: $*"
   # Set-up steps run side by side, and apt takes one at a time.
   (
     flock 9
-    as_root sh -c "{ apt-get update -qq; DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends ${missing[*]}; } 2>&1" \
+    as_root sh -c "{ apt-get update -qq; DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends $*; } 2>&1" \
       >"$cache/apt.log"
   ) 9>"$cache/apt.lock" || die "apt-get failed; see $cache/apt.log"
 }

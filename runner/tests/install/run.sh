@@ -1,11 +1,11 @@
 #!/usr/bin/env bash
-# Installs hx both ways. Outside the checkout, each copy builds the image and runs the agent in it.
-# It takes the archive that `make dist` wrote.
+# Installs hx from the archive, from the wheel and with cargo, and uses each copy outside the checkout.
+# It takes the archive, the wheel and the program of main.rs.
 set -euo pipefail
 # shellcheck source=images/engines/lib.sh
-. "$(dirname "$0")/../../images/engines/lib.sh"
+. "$(dirname "$0")/../../../images/engines/lib.sh"
 
-archive=$(realpath "$1")
+archive=$(realpath "$1") wheel=$(realpath "$2") first_steps=$3
 work=$(mktemp -d)
 trap '[ -z "${installing:-}" ] || kill "$installing" 2>/dev/null || true
   podman untag localhost/hx-team localhost/hx-team 2>/dev/null || true; rm -rf "$work"' EXIT
@@ -13,8 +13,9 @@ cd "$work"
 export HX_HOME=$work/home
 mkdir -p home skill/team-rules
 printf -- '---\nname: team-rules\ndescription: The rules of a team.\n---\nKeep it short.\n' >skill/team-rules/SKILL.md
+echo "backend: podman" >home/config.yaml
 if podman image exists localhost/hx-base-debian; then
-  cat >home/config.yaml <<END
+  cat >>home/config.yaml <<END
 buildNetwork: host
 buildArgs: {BASE_IMAGE: localhost/hx-base-debian, RUST_IMAGE: localhost/hx-base-build, NODE_IMAGE: localhost/hx-base-build}
 END
@@ -25,6 +26,10 @@ expect() {
   "${@:2}" >>log 2>&1 && grep -q "$1" log && return
   cat log >&2
   die "'${*:2}' did not print '$1'"
+}
+
+try_first_steps() {
+  HX_TEST_BIN=$work/$1 HX_TEST_CONFIG=$(cat home/config.yaml) "$first_steps" --quiet
 }
 
 # A repository of its own holds the checkout as it is now, committed or not.
@@ -43,14 +48,19 @@ say "hx from the archive builds an image with a team's skill, and compiles nothi
 tar -xzf "$archive" --strip-components 1
 # The Debian image has no compiler.
 debian=$(sed -n 's/^ARG BASE_IMAGE=//p' "$root/Containerfile")
-[ ! -e home/config.yaml ] || debian=localhost/hx-base-debian
+! podman image exists localhost/hx-base-debian || debian=localhost/hx-base-debian
 expect "Built localhost/hx-team" ./hx image build --backend podman --skill skill --tag localhost/hx-team --build-arg "RUST_IMAGE=$debian"
 expect "Verdict: Fixed" ./hx demo --backend podman --image localhost/hx-team --out second
 expect "<h1>Fixed</h1>" cat second/report.html
 expect '"team-rules"' ./hx run get last --json
+try_first_steps hx
 
 say "The example cases fit the demo's repository"
 (cd second/app && expect "at most 240" ../../hx test ../../examples/hx-cases --try-change HEAD --dry-run)
+
+say "hx from the wheel"
+UV_TOOL_DIR=$work/uv UV_TOOL_BIN_DIR=$work/uv-bin "$root/.ci/with-python-tools.sh" uv tool install --quiet --offline "$wheel"
+try_first_steps uv-bin/hx
 
 say "hx from cargo install builds the default image by itself"
 wait "$installing"
@@ -62,3 +72,4 @@ mkdir first
 no_model=(--env HX_DRY_RUN=1 --model none --env HX_MODEL_BASE_URL=http://127.0.0.1:9/v1 --network none)
 expect "Building localhost/hx-agent" cargo/bin/hx agent run --backend podman --cwd first --prompt task "${no_model[@]}"
 expect '"stopReason": *"dry_run"' cargo/bin/hx run get last --json
+try_first_steps cargo/bin/hx
