@@ -25,7 +25,7 @@ WITH_TRANSCRIPTS := $(if $(HX_TEST_TRANSCRIPTS),--include-ignored)
 # The path of a suite's program, for the engines inside which cargo cannot run.
 suite = "$$($(CARGO_TEST) --test $(1) --no-run --message-format json | jq -r 'select(.target.name == "$(1)").executable // empty')"
 
-.PHONY: demo test test-full test-k8s test-model bench chaos fuzz entrypoint dist wheel book image images build build-tests tools ready lint lint-workflows
+.PHONY: demo test test-full test-k8s test-model bench chaos fuzz entrypoint dist wheel book image images build build-tests tools linters ready lint lint-workflows
 .PHONY: test-quick test-podman test-contract test-simulations test-browser test-guides test-experiments
 .PHONY: test-toolchains test-docker test-rootless test-chaos test-install
 
@@ -96,7 +96,10 @@ ready:
 	@$(PODMAN) true
 	@$(MAKE) --no-print-directory --jobs 3 images build-tests tools
 
-lint: tools
+linters:
+	@.ci/install-linters.sh
+
+lint: linters
 	.ci/with-tools.sh .ci/lint.sh
 
 lint-workflows:
@@ -110,7 +113,7 @@ test-quick: tools
 test-simulations:
 	$(CARGO_TEST) --test simulations
 
-test-browser: tools build-tests
+test-browser: linters build-tests
 	@.ci/install-tools.sh chromium
 	$(NODE_TEST) runner/tests/browser/*.test.mjs
 

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Runs a command with the programs from install-tools.sh on PATH.
+# Runs a command with the programs from install-tools.sh and install-linters.sh on PATH.
 set -euo pipefail
 # shellcheck source=images/engines/lib.sh
 . "$(dirname "$0")/../images/engines/lib.sh"
