@@ -13,7 +13,7 @@ PODMAN := images/engines/with-podman.sh
 CARGO_TEST := .ci/with-tools.sh cargo test --quiet --locked --workspace
 NODE_TEST := .ci/with-tools.sh node --test --test-reporter dot
 QUICK_SUITES := --lib --bins --test checkpoints --test cli
-EVERYDAY_SUITES := $(QUICK_SUITES) --test engines --test contract
+EVERYDAY_SUITES := $(QUICK_SUITES) --test engines
 # Tests spend much of their time waiting for a container.
 export RUST_TEST_THREADS ?= 4
 export HX_TEST_BIN := $(TARGET)/debug/hx
@@ -74,17 +74,17 @@ book:
 bench: images
 	$(PODMAN) runner/benches/overhead/run.sh $(ROWS)
 
-chaos: ready
+chaos: ready images
 	HX_CHAOS_FAULTS=$(FAULTS) HX_CHAOS_SEED=$(SEED) $(PODMAN) runner/tests/chaos/run.sh $(call suite,chaos)
 
 fuzz:
 	runner/tests/fuzz/run.sh $(FUZZ_SEC)
 
-test: ready test-quick test-podman test-contract
+test: ready test-quick test-podman
 
 # The install test comes last, since it rebuilds hx.
-test-full: test lint lint-workflows book test-simulations test-browser test-guides test-experiments test-toolchains
-test-full: test-docker test-rootless test-k8s test-chaos test-install
+test-full: test lint lint-workflows book test-simulations test-browser test-contract test-guides test-experiments
+test-full: test-toolchains test-docker test-rootless test-k8s test-chaos test-install
 
 tools:
 	@.ci/install-tools.sh
@@ -94,7 +94,7 @@ build-tests:
 
 ready:
 	@$(PODMAN) true
-	@$(MAKE) --no-print-directory --jobs 3 images build-tests tools
+	@$(MAKE) --no-print-directory --jobs 3 image build-tests tools
 
 linters:
 	@.ci/install-linters.sh
@@ -120,16 +120,16 @@ test-browser: linters build-tests
 test-podman: ready
 	$(PODMAN) $(CARGO_TEST) --test engines
 
-test-contract: ready
+test-contract: ready images
 	$(PODMAN) $(CARGO_TEST) --test contract
 
-test-guides: ready
+test-guides: ready images
 	$(PODMAN) $(CARGO_TEST) --test guides
 
-test-experiments: ready
+test-experiments: ready images
 	$(PODMAN) $(CARGO_TEST) --test replay --test experiments --test runs -- $(WITH_TRANSCRIPTS)
 
-test-toolchains: ready
+test-toolchains: ready images
 	$(PODMAN) $(CARGO_TEST) --test toolchains
 
 test-docker: test-podman
