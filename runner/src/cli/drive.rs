@@ -1,6 +1,7 @@
 //! What the experiments' commands share: their flags, and seeing one through to its report.
 
 use std::path::PathBuf;
+use std::time::{Duration, Instant};
 
 use hx_contract::envelope::StopReason;
 
@@ -14,6 +15,7 @@ use crate::recorded::run::Interrupt;
 use crate::recorded::text;
 use crate::report::display::log::Status;
 
+const LOG_INTERVAL: Duration = Duration::from_secs(30);
 pub const MAX_SAMPLES: i64 = 2000;
 /// What an experiment that goes on has settled already.
 pub const SETTLED_FLAGS: [&str; 8] =
@@ -158,14 +160,14 @@ fn end_early(sampler: Sampler, halt: Halt) -> Result<Experiment> {
     Ok(experiment)
 }
 
-/// A bar in a terminal, and in a log a line for each quarter.
+/// A bar in a terminal, and in a log a line now and then.
 fn progress_line(total: usize) -> Box<dyn FnMut(SamplesSoFar)> {
-    let (status, mut announced) = (Status::bar(total), 0);
+    let (status, mut last_line) = (Status::bar(total), Instant::now());
     Box::new(move |SamplesSoFar { finished, spent }| {
-        let (spent, quarter) = (text::spending(spent.tokens, spent.cost_usd), finished * 4 / total.max(1));
-        if !status.is_shown() && quarter > announced {
-            announced = quarter;
-            tracing::info!("{finished}/{total} samples · {spent}");
+        let spent = text::spending(spent.tokens, spent.cost_usd);
+        if !status.is_shown() && last_line.elapsed() >= LOG_INTERVAL {
+            last_line = Instant::now();
+            tracing::info!("{finished} of at most {} are done · {spent}", text::count(total, "sample"));
         }
         status.set(finished, spent);
     })

@@ -94,9 +94,9 @@ fn request(args: &Args) -> Request {
 }
 
 /// `estimates` are those of the cases, which share the samples.
-fn forecast(estimates: &[Estimate], max_samples: usize) -> Forecast {
+fn forecast(parts: usize, estimates: &[Estimate], max_samples: usize) -> Forecast {
     let each = max_samples.div_ceil(estimates.len().max(1));
-    let usual_samples = Some(Trim::usual_samples(estimates.len()).min(max_samples));
+    let usual_samples = Some(Trim::usual_samples(parts, estimates.len()).min(max_samples));
     Forecast { usual_samples, ..estimates.iter().map(|estimate| estimate.times(each, each / SAMPLES_AN_ARM)).sum() }
 }
 
@@ -104,13 +104,15 @@ fn prospect(experiment: &Experiment) -> Prospect {
     let (plan, trim) = (&experiment.plan, experiment.kind::<TrimPlan>());
     let (parts, cases) = (text::count(trim.parts.tested.len(), "part"), text::count(plan.subjects.len(), "case"));
     let controls = plan.starts.iter().filter(|start| start.arm == 0);
-    let cost = forecast(&Vec::from_iter(controls.map(|start| start.recorded.estimate)), trim.sample_budget);
+    let estimates = Vec::from_iter(controls.map(|start| start.recorded.estimate));
+    let cost = forecast(trim.parts.tested.len(), &estimates, trim.sample_budget);
     Prospect { shape: format!("{parts} on {cases}"), max_samples: trim.sample_budget, cost }
 }
 
 fn show_survey(globals: &Globals, common: &drive::Args, survey: &Survey) -> Result<u8> {
     let (parts, max_samples) = (&survey.parts, survey.max_samples());
-    let mut cost = forecast(&Vec::from_iter(survey.cases.live.values().map(|live| live.estimate)), max_samples);
+    let estimates = Vec::from_iter(survey.cases.live.values().map(|live| live.estimate));
+    let mut cost = forecast(parts.tested.len(), &estimates, max_samples);
     cost.other_models.extend(survey.cases.other_model(&globals.home)?);
     let at_most = cost.cap(max_samples, common.jobs.into()).map(|cap| cap.at_most_usd);
     let spending = json!({"tokens": cost.tokens, "costUsd": at_most});

@@ -57,7 +57,7 @@ impl Forecast {
     /// Why it has no amount of money.
     pub fn why_unknown(&self) -> Option<String> {
         if self.lacks_a_recording {
-            Some("hx has no recorded run to estimate from".into())
+            Some("hx forecasts dollars only from a recorded run of the same task".into())
         } else if !self.other_models.is_empty() {
             let models = Vec::from_iter(self.other_models.iter().map(String::as_str)).join(" or ");
             Some(format!("hx knows no price for {models} before it has run"))

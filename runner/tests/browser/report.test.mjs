@@ -161,7 +161,7 @@ test("a trim on 200 cases shows the file with each part marked, and no overflow 
   for (const [width, colorScheme] of [[1280, "light"], [1280, "dark"], [375, "light"], [375, "dark"]]) {
     const page = await show(file, { viewport: { width, height: 800 }, colorScheme, bypassCSP: true });
     assert.deepEqual(await page.evaluate(() => [document.documentElement.scrollWidth, window.ran]), [width, undefined]);
-    assert.equal(await page.locator("h1").innerText(), "No loss seen without 3 of 4 parts");
+    assert.equal(await page.locator("h1").innerText(), "3 of 4 parts can be removed with no loss seen");
     assert.match(await page.locator(".passage.good").innerText(), /new\.yaml[^]*needed · 10 tokens\s+case-0/);
     assert.match(await page.locator(".passage.open").nth(1).innerText(), /<script>[^]*no effect seen/);
     assert.equal(await page.locator(".passage.open").count(), 3);

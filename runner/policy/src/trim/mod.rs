@@ -110,13 +110,13 @@ impl Finding {
 }
 
 impl Trim {
-    /// If three parts matter, and the cases mostly pass.
-    pub fn usual_samples(cases: usize) -> usize {
-        200 + 40 * cases
+    /// If up to three parts matter, and the cases mostly pass. The search takes little longer among many parts than among ten.
+    pub fn usual_samples(parts: usize, cases: usize) -> usize {
+        20 * parts.min(10) + 40 * cases
     }
 
     pub fn default_max_samples(cases: usize) -> usize {
-        3 * Self::usual_samples(cases)
+        3 * Self::usual_samples(usize::MAX, cases)
     }
 
     /// Goes through the rounds as they were decided, each from the samples of those before it.

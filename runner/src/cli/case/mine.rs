@@ -142,5 +142,6 @@ fn show_mined(out: &mut Out, mined: &Mined, request: &Request) {
             "Review the cases that have a note. Edit their prompt.md yourself, or run again with --writer MODEL.",
         );
     }
-    super::show_next(out, &request.dir, "");
+    // Nobody knows yet what a sample of these costs.
+    super::show_next(out, &request.dir, "--max-samples 1 --max-cost 10");
 }

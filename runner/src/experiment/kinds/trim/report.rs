@@ -62,7 +62,7 @@ impl Outcome<'_> {
             Verdict::Uninformative => ("The cases cannot tell".into(), Tone::Open),
             _ if !self.has_passed() => ("Not known yet".into(), Tone::Open),
             _ if removed == 0 => ("Every part is needed".into(), Tone::Good),
-            _ => (format!("No loss seen without {removed} of {all}"), Tone::Good),
+            _ => (format!("{removed} of {all} can be removed with no loss seen"), Tone::Good),
         }
     }
 
@@ -79,7 +79,8 @@ impl Outcome<'_> {
                 text::count(removed, "part")
             ),
             _ => format!(
-                "No case was shown to do worse with {} of your instructions removed.",
+                "On the {} tested, the agent was not shown to do worse with {} removed. Read the patch before you apply it.",
+                text::count(self.experiment.plan.subjects.len(), "case"),
                 text::count(removed, "part")
             ),
         }

@@ -209,7 +209,11 @@ impl Miner<'_> {
                 mined.failures += 1;
                 mined.rejected.push(rejected(format!("it could not be tried: {error}")));
             }
-            Ok(_) | Err(_) => mined.untried.push(commit.clone()),
+            Ok(_) => {
+                tracing::info!("{name} is not kept, since --max-cases is reached.");
+                mined.untried.push(commit.clone());
+            }
+            Err(_) => mined.untried.push(commit.clone()),
         }
         Ok(())
     }
