@@ -11,7 +11,7 @@ use uuid::Uuid;
 use crate::support::*;
 
 /// What Claude Code repeats in every record.
-const SESSION_FIELDS: &str = r#""isSidechain":false,"userType":"external","cwd":"/app","sessionId":"6f1c2d3e-0000-4000-8000-000000000000","version":"2.1.12","gitBranch":"main","timestamp":"2026-01-01T00:00:00.000Z""#;
+const SESSION_FIELDS: &str = r#""isSidechain":false,"userType":"external","cwd":"/app","version":"2.1.12","gitBranch":"main","timestamp":"2026-01-01T00:00:00.000Z""#;
 const DISTINCT_RESULTS: usize = 50;
 
 /// The entrypoint's own code, indented with tabs. In JSON it has about as many escapes as code in public sessions.
@@ -43,13 +43,13 @@ pub fn write_session(
     let mut random = fastrand::Rng::with_seed(1);
     let results = [(); DISTINCT_RESULTS].map(|()| listing(&mut random, result_bytes));
     let mut file = BufWriter::with_capacity(1 << 20, File::create(path).unwrap());
-    let mut number = 0_u128;
+    let (session, mut number) = (Uuid::now_v7(), 0_u128);
     let mut write = |kind: &str, fields: &str| {
         let (uuid, parent) = (Uuid::from_u128(number), json!(number.checked_sub(1).map(Uuid::from_u128)));
         let message = format!(r#"{{"role":"{kind}",{fields}}}"#);
         writeln!(
             file,
-            r#"{{"parentUuid":{parent},{SESSION_FIELDS},"type":"{kind}","message":{message},"uuid":"{uuid}"}}"#
+            r#"{{"parentUuid":{parent},"sessionId":"{session}",{SESSION_FIELDS},"type":"{kind}","message":{message},"uuid":"{uuid}"}}"#
         )
         .unwrap();
         number += 1;
