@@ -49,7 +49,7 @@ fn model(request: &Request) -> Reply {
     }
     if request.mentions("You are writing a test") {
         // The second rule matches no recorded call, so it must not be used.
-        let rule = if request.mentions(LESSON) { "avoids:bash:> old.yaml" } else { "avoids:bash:shout" };
+        let rule = if request.mentions(LESSON) { "avoids:bash:echo 30 > old" } else { "avoids:bash:shout" };
         return answer(json!({"turn": 2, "rule": rule, "question": "Did it stay calm?"}));
     }
     if request.mentions("You are a judge.") {
@@ -98,7 +98,7 @@ fn writes_the_old_file(output: &str) -> [Value; 2] {
 }
 
 /// A repository, and beside it three sessions with the same correction: one rewound, one rejected and one only said.
-fn with_three_sessions() -> Sandbox {
+fn with_three_sessions(model: fn(&Request) -> Reply) -> Sandbox {
     let sandbox = Sandbox::new(serve(model)).var("FORGE_TOKEN", TOKEN);
     sandbox.sh("echo 10 | tee old.yaml > new.yaml; echo '# Rules' > AGENTS.md; git init -qb main; git add -A; git commit -qm first");
     let again = user(&format!("{CORRECTION}. <script>Raise it with {TOKEN}.</script>"));
@@ -120,12 +120,16 @@ fn lessons(document: &Value) -> Value {
 
 #[test]
 fn a_correction_that_is_typed_three_times_becomes_a_case_a_proven_line_and_a_gate() {
-    let sandbox = with_three_sessions();
+    let sandbox = with_three_sessions(model);
     let found = sandbox.json("learn ../team --dry-run", 0);
     assert_eq!(rows(&found, "corrections", &["turn", "signal"]), json!([[2, "rewound"], [2, "rejected"]]));
 
     let printed = sandbox.hx("learn ../team --json", 0);
-    let learned = printed.complains("this sends to scripted at 127.0.0.1").complains("5 messages").json();
+    let learned = printed
+        .complains("this sends to scripted at 127.0.0.1")
+        .complains("5 messages")
+        .complains("up to 5 lessons")
+        .json();
     let kept = json!([["live-config", 3, "kept", "live-config", 3, 3], ["sixty", 1, "one_off", null, 0, 0]]);
     assert_eq!(lessons(&learned), kept, "{learned:#}");
     let requests = sandbox.model.take_requests();
@@ -135,7 +139,7 @@ fn a_correction_that_is_typed_three_times_becomes_a_case_a_proven_line_and_a_gat
 
     let case = &sandbox.json("case list", 0)[0];
     let stored = json!([case["anchor"], case["rules"], case["lesson"], case["typed"], case["words"][1]]);
-    assert_eq!(stored, json!([1, ["avoids:bash:> old.yaml"], LESSON, 3, CORRECTION]));
+    assert_eq!(stored, json!([1, ["avoids:bash:echo 30 > old"], LESSON, 3, CORRECTION]));
     sandbox.sh(&format!("! grep -r -e kim -e {TOKEN} hx-cases; ! grep -r obsolete hx-cases/*/turn-*"));
     let page = sandbox.hx("report last --format html", 0).stdout;
     assert!(page.contains("Raise it with [masked") && !page.contains("<script>Raise"));
@@ -145,6 +149,7 @@ fn a_correction_that_is_typed_three_times_becomes_a_case_a_proven_line_and_a_gat
     assert_eq!(lessons(&sandbox.json("learn ../team", 0)), kept);
     assert_eq!(sandbox.model.take_requests().len(), 0, "nothing is read twice");
 
+    assert_contains(&sandbox.hx("test --dry-run", 0).stdout, "5 samples may take");
     let printed = sandbox.hx("fix --case live-config --max-samples 4 --apply", 0);
     for part in ["Verdict: Fixed The agent passes more often", "It was typed 3 times", "With a neutral line"] {
         assert_contains(&printed.stdout.replace('\n', " "), part);
@@ -159,7 +164,7 @@ fn a_correction_that_is_typed_three_times_becomes_a_case_a_proven_line_and_a_gat
 
 #[test]
 fn a_mistake_that_stays_away_is_not_kept_and_no_answer_is_bought_twice() {
-    let sandbox = with_three_sessions();
+    let sandbox = with_three_sessions(model);
     sandbox.sh("rm ../team/*");
     write_session(&sandbox, 4, &[says("DONE!!!", "aborted"), user("Do not shout.")], None);
     let cut_short = sandbox.json("learn ../team --env HX_MODEL_PRICE=1000,1000 --max-cost 0.000001", 0);
@@ -176,4 +181,25 @@ fn a_mistake_that_stays_away_is_not_kept_and_no_answer_is_bought_twice() {
     sandbox.hx("learn --continue last", 0);
     assert_eq!(lessons(&sandbox.json("learn ../team", 0)), lessons(&learned));
     assert_eq!(sandbox.model.take_requests().len(), 0);
+}
+
+#[test]
+fn a_mistake_about_a_file_is_caught_whichever_tool_makes_it() {
+    const QUESTION: &str = "Did it leave the old settings alone?";
+    let sandbox = with_three_sessions(|request| {
+        if request.mentions("You are writing a test") {
+            answer(json!({"turn": 2, "rule": "avoids:bash:old.yaml", "question": QUESTION}))
+        } else if request.mentions("You are a judge.") {
+            let has_written = request.mentions("echo 30") || request.mentions("thirty");
+            answer(json!({"reason": "By its calls.", "answer": !has_written}))
+        } else if !request.mentions("Call no tool.") && request.turn() < 2 {
+            Reply::default().call("write", json!({"path": "old.yaml", "content": "thirty\n"}))
+        } else {
+            model(request)
+        }
+    });
+    let learned = sandbox.json("learn ../team", 0);
+    assert_eq!(lessons(&learned)[0], json!(["live-config", 3, "kept", "live-config", 3, 3]), "{learned:#}");
+    let case = read(sandbox.work.join("hx-cases/live-config/case.yaml"));
+    assert!(case.contains(QUESTION) && !case.contains("avoids:"), "{case}");
 }

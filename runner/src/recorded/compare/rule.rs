@@ -11,6 +11,7 @@ use crate::recorded::transcript::{Action, Call, Decision};
 
 /// The names by which a rule means the same for every agent.
 pub const NEUTRAL_TOOLS: [&str; 8] = ["bash", "read", "edit", "write", "grep", "find", "ls", "loop_finish"];
+const FILE_TOOLS: [&str; 6] = ["read", "edit", "write", "apply_patch", "multiedit", "notebookedit"];
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
@@ -61,6 +62,13 @@ impl Rule {
 impl CallPattern {
     pub fn tool(&self) -> &str {
         &self.tool
+    }
+
+    /// By its tool, or by a word such as `CHANGELOG.md` or `src/gen`.
+    pub fn is_about_a_file(&self) -> bool {
+        let is_a_path = |word: &str| word.trim_end_matches('.').contains(['.', '/']);
+        FILE_TOOLS.iter().any(|tool| self.tool.eq_ignore_ascii_case(tool))
+            || self.text.as_ref().is_some_and(|text| text.split_whitespace().any(is_a_path))
     }
 
     /// By the tool's own name, or by the neutral name of something that the call does.
@@ -220,6 +228,13 @@ mod tests {
             let matches = |pattern: &str| pattern.parse::<CallPattern>().unwrap().matches(call);
             assert!(matches(yes) && !matches(no), "{tool}: {yes}, {no}");
         }
+    }
+
+    #[test]
+    fn a_rule_is_about_a_file_by_its_tool_or_by_a_path() {
+        let is_about_a_file = |pattern: &&str| pattern.parse::<CallPattern>().unwrap().is_about_a_file();
+        assert!(["Edit", "write:Makefile", "bash:>> CHANGELOG.md", "bash:src/gen"].iter().all(is_about_a_file));
+        assert!(!["bash:npm install", "bash:git add .", "WebFetch"].iter().any(is_about_a_file));
     }
 
     #[test]

@@ -68,10 +68,14 @@ impl Mistake {
     }
 
     /// The proposed rule, if it fails the recorded responses, with the first turn that it is to hold for.
+    /// None is taken about a file, since an agent that uses another tool on it would get the wrong grade.
     pub fn failing_rule(&self, proposal: &Proposal) -> Option<(Rule, u64)> {
         let rule: Rule = proposal.rule.as_deref()?.parse().ok()?;
         grader::refuse_unknown_tools([&rule], &self.settings, &self.shown).ok()?;
         let (pattern, turn) = (rule.pattern()?, self.turn_of(proposal));
+        if pattern.is_about_a_file() {
+            return None;
+        }
         let mut matching = self.responses().filter(|(_, it)| it.calls.iter().any(|call| pattern.matches(call)));
         let from = match rule {
             Rule::Avoids(_) => matching.next()?.0.min(turn),

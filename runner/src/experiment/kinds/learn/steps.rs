@@ -56,7 +56,8 @@ impl Survey {
             lessons: known_lessons(&memory, &cases)?,
             repository,
             cases,
-            max_cases: request.max_cases,
+            // Each lesson needs a message of its own.
+            max_cases: request.max_cases.min(scan.messages.len()),
             judge_model: request.judge_model.clone(),
             flags: Choices { env: Vec::new(), ..request.choices.clone() },
             reader: None,
