@@ -39,11 +39,7 @@ impl Estimate {
         turns: Option<u64>,
         (usage, cost_usd): (Usage, f64),
     ) -> Self {
-        let (mut all_usage, mut all_usd) = (Usage::default(), 0.0);
-        for (usage, usd) in spending_after(transcript, 0, None) {
-            all_usage += usage;
-            all_usd += usd;
-        }
+        let (all_usage, all_usd) = total(&spending_after(transcript, 0, None));
         let (runs_price, transcripts_price) = (price_of_input(usage, cost_usd), price_of_input(all_usage, all_usd));
         let mut responses = spending_after(transcript, anchor, turns);
         if usage.total_tokens > 0 && (runs_price - transcripts_price).abs() > SAME_PRICE * runs_price {
@@ -52,10 +48,21 @@ impl Estimate {
         Self::of(&responses)
     }
 
+    /// `runs` are the accounts of whole runs, which have paid for writing their own prompts to the cache.
+    pub fn mean_of_runs(runs: &[(Usage, f64)]) -> Self {
+        let ((usage, usd), count) = (total(runs), runs.len().max(1));
+        Self {
+            tokens: usage.total_tokens / count as u64,
+            cost_usd: usd / count as f64,
+            cache_write_usd: 0.0,
+            cold_cache_usd: Some(price_when_cold(usage, usd) / count as f64),
+        }
+    }
+
     fn of(responses: &[(Usage, f64)]) -> Self {
         Self {
             tokens: responses.iter().fold(0, |tokens, (usage, _)| usage.total_tokens.saturating_add(tokens)),
-            cost_usd: responses.iter().fold(0.0, |total, (_, usd)| total + usd),
+            cost_usd: total(responses).1,
             cache_write_usd: responses.first().map_or(0.0, |(usage, usd)| price_of_warming(*usage, *usd)),
             cold_cache_usd: Some(responses.iter().map(|(usage, usd)| price_when_cold(*usage, *usd)).sum()),
         }
@@ -80,6 +87,15 @@ fn spending_after(transcript: &Transcript, anchor: u64, turns: Option<u64>) -> V
     let last = turns.map_or(u64::MAX, |turns| anchor.saturating_add(turns));
     let later = transcript.line(false).into_iter().filter(|step| anchor < step.turn && step.turn <= last);
     later.filter_map(|step| step.response()).map(|response| (response.usage, response.cost_usd)).collect()
+}
+
+fn total(accounts: &[(Usage, f64)]) -> (Usage, f64) {
+    let (mut all_usage, mut all_usd) = (Usage::default(), 0.0);
+    for (usage, usd) in accounts {
+        all_usage += *usage;
+        all_usd += usd;
+    }
+    (all_usage, all_usd)
 }
 
 /// How many tokens of plain input would cost as much.

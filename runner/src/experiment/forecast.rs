@@ -57,10 +57,10 @@ impl Forecast {
     /// Why it has no amount of money.
     pub fn why_unknown(&self) -> Option<String> {
         if self.lacks_a_recording {
-            Some("hx forecasts dollars only from a recorded run of the same task".into())
+            Some("a case has no forecast until a test has run it on this model".into())
         } else if !self.other_models.is_empty() {
             let models = Vec::from_iter(self.other_models.iter().map(String::as_str)).join(" or ");
-            Some(format!("hx knows no price for {models} before it has run"))
+            Some(format!("earlier runs do not show what {models} will spend"))
         } else if self.lacks_a_price {
             Some("the recorded model has no known price".into())
         } else {
@@ -90,7 +90,7 @@ impl Forecast {
             Some(why) if self.lacks_a_recording => format!("The cost of {samples} is not known: {why}."),
             Some(why) => format!("{samples} may take {}. Their cost is not known: {why}.", text::spending(tokens, 0.0)),
             None => format!(
-                "Going by the recorded runs, {samples} may take {}, or ${:.2} if the provider's prompt cache is never hit.",
+                "Going by earlier runs, {samples} may take {}, or ${:.2} if the provider's prompt cache is never hit.",
                 text::spending(tokens, self.cost_usd * share),
                 self.cold_cache_usd * share
             ),
@@ -120,7 +120,7 @@ mod tests {
         };
         assert_eq!(
             test(priced).in_words(100, 4, None),
-            "It usually takes about 20 samples, and at most 100. Going by the recorded runs, 20 samples may take \
+            "It usually takes about 20 samples, and at most 100. Going by earlier runs, 20 samples may take \
              20k tokens · $2.00, or $10.00 if the provider's prompt cache is never hit. It spends at most $102.00, unless --max-cost sets another limit."
         );
         let on_another = Forecast { other_models: ["new".into()].into(), ..test(priced) };

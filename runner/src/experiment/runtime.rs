@@ -6,7 +6,7 @@ use hx_contract::settings::Settings;
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
-use crate::machine::config::{Choices, ContainerSetup, Project, Purpose};
+use crate::machine::config::{self, Choices, ContainerSetup, Project, Purpose};
 use crate::machine::store::{Home, Manifest};
 use crate::recorded::run::Launcher;
 
@@ -57,7 +57,7 @@ impl Runtime {
         if flags.is_another_agent {
             setup.require_access_of_its_own()?;
         }
-        let used = setup.settings_over(settings)?.masked(&setup.masker);
+        let used = with_the_recorded_name(setup.settings_over(settings)?, settings).masked(&setup.masker);
         let pinned = manifest.filter(|it| it.choices.image.as_ref() == Some(&setup.image) && flags.image.is_none());
         let launcher = Launcher::connect(home, setup, pinned.and_then(|it| it.image_id.as_deref())).await?;
         let runtime = Self {
@@ -114,8 +114,12 @@ impl Runtime {
         };
         let project = self.project.as_deref().map(Project::load).transpose()?.unwrap_or_default();
         let setup = resolve(home, &flags, &project, Some(&self.choices), recorded, true, self.pass_secrets)?;
-        let used = setup.settings_over(recorded)?.masked(&setup.masker);
-        Ok((setup, differences(recorded, &used)))
+        let mut used = setup.settings_over(recorded)?;
+        if !self.names_the_model {
+            used = with_the_recorded_name(used, recorded);
+        }
+        let overrides = differences(recorded, &used.masked(&setup.masker));
+        Ok((setup, overrides))
     }
 }
 
@@ -135,6 +139,15 @@ fn resolve(
         project,
         Purpose::Fork { recorded, transcripts_model, has_settings, pass_secrets, agent },
     )
+}
+
+/// Another name for the recorded model overrides nothing.
+fn with_the_recorded_name(used: Settings, recorded: &Settings) -> Settings {
+    let is_same_model = used.model.as_deref().is_some_and(|name| config::is_model_of(recorded, name));
+    if !is_same_model || used.custom_endpoint {
+        return used;
+    }
+    Settings { model: recorded.model.clone(), answering_model: recorded.answering_model.clone(), ..used }
 }
 
 fn differences(recorded: &Settings, used: &Settings) -> Vec<String> {

@@ -77,7 +77,8 @@ fn the_users_price_holds_for_each_agent_and_network_and_for_the_forecast() {
         }
         let model = if agent == Agent::Pi { "anthropic/unheard-of" } else { "unheard-of" };
         assert_eq!(cost(&sandbox, &format!("--model {model} --network restricted")), Some(1.0), "{agent}");
-        sandbox.hx(&format!("replay last --model {model} --samples 1"), 0).complains("$2");
+        let replay = sandbox.hx(&format!("replay last --model {model} --samples 1"), 0);
+        assert!(!replay.complains("$2").stderr.contains("Overridden"), "{agent}");
     }
 }
 
@@ -88,4 +89,19 @@ fn two_models_at_one_endpoint_each_have_their_own_price() {
     let costs =
         ["unheard-of", "other"].map(|model| cost(&sandbox, &format!("--model {model} --env HX_MODEL_PRICE=1,0")));
     assert_eq!(costs, [Some(1.0), Some(0.001)]);
+}
+
+#[test]
+fn a_task_has_a_forecast_once_it_has_run_on_that_model() {
+    let sandbox = Sandbox::new(by_turn(vec![done().using_input_tokens(1000)]));
+    std::fs::write(sandbox.home.join("config.yaml"), PRICES).unwrap();
+    sandbox.sh("git init -q; git commit -q --allow-empty -m first");
+    sandbox.hx("case add --name a --prompt task --check true", 0);
+    let forecast = |model: &str| sandbox.hx(&format!("test --model {model} --dry-run"), 0).stdout.replace('\n', " ");
+    assert_contains(&forecast("unheard-of"), "not known");
+
+    sandbox.hx("test --model unheard-of --max-samples 2", 0).complains("not known");
+    assert_contains(&forecast("unheard-of"), "5 samples may take 5k tokens · $5.00");
+    assert_contains(&forecast("other"), "not known");
+    sandbox.hx("test --model unheard-of --max-samples 1", 0).complains("$1.00");
 }

@@ -1,6 +1,7 @@
 //! Which agent and model the user asks for.
 
 use hx_contract::agent::Agent;
+use hx_contract::settings::Settings;
 use hx_contract::vars::{self, Vars};
 
 use super::{Choices, Environment, HomeConfig, Project};
@@ -50,6 +51,13 @@ pub fn named_model(home: &Home, flags: &Choices) -> Result<Option<String>> {
     let variable = flags.env.iter().rfind(|flag| flag.name == vars::MODEL).and_then(|flag| flag.value.clone());
     let environment = flags.environment.as_ref().map(|name| Environment::load(home, name, &Project::default()));
     Ok(flags.model.clone().or(variable).or(environment.transpose()?.and_then(|it| it.model)))
+}
+
+/// Claude Code and Codex record their model with its provider, and users name it with or without.
+pub fn is_model_of(settings: &Settings, name: &str) -> bool {
+    let Some(model) = &settings.model else { return false };
+    let provider = settings.agent.provider().filter(|_| !settings.custom_endpoint);
+    model == name || provider.is_some_and(|provider| *model == format!("{}/{name}", provider.name))
 }
 
 pub fn chosen_agent(home: &Home, flags: &Choices, project: &Project) -> Result<Option<Agent>> {

@@ -14,7 +14,7 @@ mod setup;
 mod variables;
 mod yaml;
 
-pub use agent::{chosen_agent, default_image, named_agent, named_model};
+pub use agent::{chosen_agent, default_image, is_model_of, named_agent, named_model};
 pub use choices::{Choices, EnvFlag};
 pub use environment::{Backend, Environment, KubernetesSettings, Limits, Network};
 #[cfg(any(test, feature = "fuzz"))]

@@ -345,10 +345,11 @@ impl Forks {
 impl Workspace {
     /// For the case, the arm and the runtime of `like`, with the overlay at this place in the layout.
     fn write(&self, experiment: &Experiment, like: &Start, layout: &Layout, place: usize) -> Result<Start> {
-        let Opened { recording, start: stored, .. } = &self.opened;
+        let Opened { recording, start: stored, turn, .. } = &self.opened;
+        let estimate = if *turn == like.anchor.turn { like.recorded.estimate } else { stored.estimate };
         let mut start =
             recording.write_fork(self.opened.cut()?, experiment, like.case, Some(&layout.overlays[place]))?;
-        (start.arm, start.runtime, start.recorded.estimate) = (like.arm, like.runtime, stored.estimate);
+        (start.arm, start.runtime, start.recorded.estimate) = (like.arm, like.runtime, estimate);
         Ok(start)
     }
 

@@ -14,6 +14,7 @@ pub mod mine;
 mod question;
 mod set;
 mod solution;
+mod spending;
 mod start;
 mod surroundings;
 mod task;

@@ -8,6 +8,7 @@ use hx_contract::settings::Settings;
 use super::Case;
 use super::base::{CaseChange, Sources};
 use super::forks::{Arms, Forks};
+use super::spending;
 use super::start::folder_name;
 use crate::error::{Error, Result};
 use crate::experiment::{Estimate, Kind, Plan, Runtime, RuntimeRequest, Sampler, Skipped, Subject};
@@ -100,6 +101,7 @@ impl CaseSet {
         if subjects.is_empty() {
             return Err(Error::usage(format!("{} holds no case", dir.display())).hint("`hx case add` makes one"));
         }
+        spending::estimate_from_samples(home, live.values_mut());
         Ok(Self { repository, subjects, live, choices: choices.clone(), sources })
     }
 
@@ -110,7 +112,7 @@ impl CaseSet {
 
     /// The model that the user named, unless it is the one that every case was recorded on.
     pub fn other_model(&self, home: &Home) -> Result<Option<String>> {
-        let is_recorded = |model: &String| self.live.values().all(|it| it.settings.model.as_ref() == Some(model));
+        let is_recorded = |model: &String| self.live.values().all(|it| config::is_model_of(&it.settings, model));
         Ok(config::named_model(home, &self.choices)?.filter(|model| !is_recorded(model)))
     }
 
@@ -137,6 +139,10 @@ impl CaseSet {
         if arms.treatments.iter().any(Treatment::is_an_agent) {
             for live in self.live.values_mut() {
                 live.settings = live.case.task_settings(home, &self.repository, &self.choices)?;
+                if live.case.prompt.is_none() {
+                    // What it spent after its anchor says little of its whole task.
+                    live.estimate = Estimate::default();
+                }
             }
         }
         let planned =
