@@ -87,7 +87,7 @@ impl Args {
         let is_new = !sampler.experiment.has_started();
         let prospect = Prospect { cost: prospect.cost.on_the_models_of(&sampler.experiment.plan), ..prospect };
         self.announce(&sampler, &prospect);
-        sampler.begin(self.jobs.into(), Interrupt::on_signals()?, progress_line(prospect.max_samples)).await?;
+        sampler.begin(self.jobs.into(), Interrupt::on_signals()?, progress_line(&prospect)).await?;
         if let Some(cap) = prospect.cost.cap(prospect.max_samples, self.jobs.into()) {
             sampler.cap_cost(cap.stops_at_usd);
         }
@@ -160,15 +160,18 @@ fn end_early(sampler: Sampler, halt: Halt) -> Result<Experiment> {
     Ok(experiment)
 }
 
-/// A bar in a terminal, and in a log a line now and then.
-fn progress_line(total: usize) -> Box<dyn FnMut(SamplesSoFar)> {
-    let (status, mut last_line) = (Status::bar(total), Instant::now());
+/// A bar in a terminal, and in a log a line now and then. It counts to the usual number of samples until that is passed.
+fn progress_line(prospect: &Prospect) -> Box<dyn FnMut(SamplesSoFar)> {
+    let (most, usual) = (prospect.max_samples, prospect.cost.usual_samples.unwrap_or(prospect.max_samples));
+    let (status, mut last_line) = (Status::bar(usual), Instant::now());
     Box::new(move |SamplesSoFar { finished, spent }| {
+        let (goal, bound) = if usual < most && finished <= usual { (usual, "about") } else { (most, "at most") };
         let spent = text::spending(spent.tokens, spent.cost_usd);
         if !status.is_shown() && last_line.elapsed() >= LOG_INTERVAL {
             last_line = Instant::now();
-            tracing::info!("{finished} of at most {} are done · {spent}", text::count(total, "sample"));
+            tracing::info!("{finished} of {bound} {} are done · {spent}", text::count(goal, "sample"));
         }
+        status.set_length(goal);
         status.set(finished, spent);
     })
 }

@@ -121,12 +121,12 @@ fn show_curve(out: &mut Out, curve: &Curve) {
 
 fn show_quote(out: &mut Out, quote: &Quote) {
     out.wrapped([""; 2], DIM, &format!("{}:", quote.caption), 3);
-    let is_heading = |line: &&str| ["diff --git ", "--- ", "new file mode"].iter().any(|start| line.starts_with(start));
+    let is_heading = |line: &&str| ["diff --git ", "new file mode"].iter().any(|start| line.starts_with(start));
     let lines = Vec::from_iter(quote.text.lines().filter(|line| !quote.is_diff || !is_heading(line)));
     let shown = if quote.is_diff { DIFF_LINES } else { usize::MAX };
     for line in lines.iter().take(shown) {
         let style = match line.as_bytes() {
-            [b'+', b'+', b'+', ..] | [b'@', ..] if quote.is_diff => DIM,
+            [b'+', b'+', b'+', ..] | [b'-', b'-', b'-', ..] | [b'@', ..] if quote.is_diff => DIM,
             [b'+', ..] if quote.is_diff => GREEN,
             [b'-', ..] if quote.is_diff => RED,
             _ => Style::new(),

@@ -16,6 +16,8 @@ use crate::stats::{ALPHA, Arms, Share};
 use crate::{Cell, Direction, Next, Observations, Slot, StopCause};
 
 /// What a part may do to a case.
+/// The search takes little longer among more parts than among these.
+const MANY_PARTS: usize = 10;
 const FALLS: Falls = [
     (0.95, 0.05, 0.15),
     (0.95, 0.25, 0.15),
@@ -110,13 +112,13 @@ impl Finding {
 }
 
 impl Trim {
-    /// If up to three parts matter, and the cases mostly pass. The search takes little longer among many parts than among ten.
+    /// If up to three parts matter, and the cases mostly pass.
     pub fn usual_samples(parts: usize, cases: usize) -> usize {
-        20 * parts.min(10) + 40 * cases
+        20 * parts.min(MANY_PARTS) + 40 * cases
     }
 
     pub fn default_max_samples(cases: usize) -> usize {
-        3 * Self::usual_samples(usize::MAX, cases)
+        3 * Self::usual_samples(MANY_PARTS, cases)
     }
 
     /// Goes through the rounds as they were decided, each from the samples of those before it.

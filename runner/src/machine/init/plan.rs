@@ -144,7 +144,7 @@ fn parts(repository: &Repository) -> Vec<Part> {
         parts.extend(python::without_manifest(repository).or_else(|| java::without_manifest(repository)));
     }
     if parts.is_empty() {
-        repository.note("No Python, Node, Rust, Go or Java project was found. Name your tools in the Containerfile.");
+        repository.note("No Python, Node, Rust, Go or Java project was found. If your tests need more than a shell and git, install it in .hx/Containerfile.");
     }
     if parts.len() > MAX_PROJECTS {
         let left_out = Vec::from_iter(parts.drain(MAX_PROJECTS..).map(|part| part.folder)).join(", ");

@@ -77,6 +77,10 @@ impl Status {
         !self.0.is_hidden()
     }
 
+    pub fn set_length(&self, length: usize) {
+        self.0.set_length(length as u64);
+    }
+
     pub fn set(&self, position: usize, message: String) {
         self.0.set_position(position as u64);
         self.0.set_message(message);

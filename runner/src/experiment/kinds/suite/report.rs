@@ -13,6 +13,9 @@ use crate::report::{Account, Conclusion, Problem, Quote, Report, Section, Test, 
 /// The falls that are told in full.
 const ACCOUNTS: usize = 3;
 
+const SAME_CALLS: &str = "They ran much the same commands on the same files, so the difference is in what they wrote. \
+    `hx report last --out report.html` shows a passing and a failing sample side by side.";
+
 impl Conclusion for Outcome<'_> {
     fn report(&self) -> Report<'_> {
         let (headline, tone) = self.headline();
@@ -112,7 +115,7 @@ impl Outcome<'_> {
         });
         let mut differences = Vec::from_iter(lines).join("\n");
         if differences.is_empty() {
-            differences = "They ran much the same commands on the same files. Compare what they wrote.".into();
+            differences = SAME_CALLS.into();
         }
         Some(Account {
             title: format!("{name} {what}: {control} passed in the control, and {treated} with {with}"),

@@ -150,13 +150,13 @@ fn against_the_control(outcome: &Outcome, arm: &ArmOutcome) -> String {
     let (own, control) = (outcome.figures_of(arm), outcome.figures_of_the_control());
     if let [Some(rate), Some(other)] = [own.pass_rate, control.pass_rate].map(|rate| rate.map(text::percent)) {
         sentences.push(format!("It passes {rate} of the time, against {other} for the control."));
-        sentences.push(on_the_cost(&own, &control));
+        sentences.push(on_the_cost(arm.verdict, &own, &control));
     }
     sentences.extend(why_it_cannot_tell(outcome, arm).or_else(|| on_a_closer_test(outcome, arm)));
     sentences.join(" ")
 }
 
-fn on_the_cost(own: &Figures, control: &Figures) -> String {
+fn on_the_cost(verdict: Verdict, own: &Figures, control: &Figures) -> String {
     let (what, own, control) = match (own.cost_per_sample_usd, control.cost_per_sample_usd) {
         (None, _) => return "Its model has no known price.".into(),
         (_, None) => return "The control's model has no known price.".into(),
@@ -170,7 +170,13 @@ fn on_the_cost(own: &Figures, control: &Figures) -> String {
         more if more < 0.0 => "less",
         _ => "more",
     };
-    format!("It costs {word}: {} for each {what}, against {}.", dollars(Some(own)), dollars(Some(control)))
+    let costs = format!("{} for each {what}, against {}", dollars(Some(own)), dollars(Some(control)));
+    match (word, verdict) {
+        ("less", Verdict::Worse) => {
+            format!("It costs less ({costs}), but that leaves out the work that it fails to do.")
+        }
+        _ => format!("It costs {word}: {costs}."),
+    }
 }
 
 /// What it would take to rule out a smaller loss. The margin shrinks with the square root of the samples.

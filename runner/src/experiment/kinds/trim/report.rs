@@ -79,9 +79,11 @@ impl Outcome<'_> {
                 text::count(removed, "part")
             ),
             _ => format!(
-                "On the {} tested, the agent was not shown to do worse with {} removed. Read the patch before you apply it.",
+                "On the {} tested, the agent was not shown to do worse with {} removed. Its pass rate could still be up to \
+                 {:.0} percentage points lower, so read the patch before you apply it.",
                 text::count(self.experiment.plan.subjects.len(), "case"),
-                text::count(removed, "part")
+                text::count(removed, "part"),
+                100.0 * self.possible_loss()
             ),
         }
     }
@@ -126,16 +128,9 @@ impl Outcome<'_> {
                 format!("With only the needed parts, {figures}. That may be a real loss, so there is no patch.")
             }
             verdict => format!(
-                "The patch saves about {} tokens in each request. With it, {figures}. {}",
+                "The patch saves about {} tokens in each request. With it, {figures}.{}",
                 self.tokens_saved(),
-                if verdict == Verdict::Better {
-                    "That is more than chance can explain.".into()
-                } else {
-                    format!(
-                        "The true pass rate could still be up to {:.0} percentage points lower.",
-                        100.0 * self.possible_loss()
-                    )
-                }
+                if verdict == Verdict::Better { " That is more than chance can explain." } else { "" }
             ),
         })
     }
