@@ -118,7 +118,6 @@ fn prospect(experiment: &Experiment) -> Prospect {
     let (each, sampled) = (suite.design.limit(), starts.len() / plan.arms.len());
     let mut cost: Forecast = starts.iter().map(|start| start.recorded.estimate.times(each, 1)).sum();
     cost.usual_samples = Some(suite.usual_samples() * starts.len());
-    cost.other_models.extend(plan.arms.iter().filter(|arm| arm.has_own_model()).map(|arm| arm.name.clone()));
     Prospect {
         shape: format!("{sampled} of {} to sample", text::count(plan.subjects.len(), "case")),
         max_samples: each * starts.len(),
@@ -148,6 +147,7 @@ fn show_survey(globals: &Globals, common: &drive::Args, survey: &Survey) -> Resu
     });
     globals.report(&document, |out| {
         for (name, (plan, detail)) in &cases {
+            let plan = if *plan == "sampled" { "to sample" } else { plan };
             out.say(format!("{plan:<10}  {name}{}", detail.as_ref().map(|why| format!(": {why}")).unwrap_or_default()));
         }
         for paragraph in survey.coverage.gaps().into_iter().chain(survey.coverage.edits()) {

@@ -111,9 +111,9 @@ fn prospect(experiment: &Experiment) -> Prospect {
 
 fn show_survey(globals: &Globals, common: &drive::Args, survey: &Survey) -> Result<u8> {
     let (parts, max_samples) = (&survey.parts, survey.max_samples());
-    let estimates = Vec::from_iter(survey.cases.live.values().map(|live| live.estimate));
-    let mut cost = forecast(parts.tested.len(), &estimates, max_samples);
-    cost.other_models.extend(survey.cases.other_model(&globals.home)?);
+    let estimates = survey.cases.estimates(&globals.home, &[])?;
+    let mut cost = forecast(parts.tested.len(), &Vec::from_iter(estimates.each.into_values()), max_samples);
+    cost.other_models = estimates.other_models;
     let at_most = cost.cap(max_samples, common.jobs.into()).map(|cap| cap.at_most_usd);
     let spending = json!({"tokens": cost.tokens, "costUsd": at_most});
     let [tested, kept] = [&parts.tested, &parts.kept].map(|all| Vec::from_iter(all.iter().map(|part| part.listed())));

@@ -23,6 +23,9 @@ pub struct Estimate {
     pub cache_write_usd: f64,
     /// What it would have spent if each request had to write its whole prompt to the cache. Older cases lack it.
     pub cold_cache_usd: Option<f64>,
+    /// It is that of earlier samples on the same model, and not of a recording.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_from_samples: bool,
 }
 
 impl Estimate {
@@ -48,14 +51,15 @@ impl Estimate {
         Self::of(&responses)
     }
 
-    /// `runs` are the accounts of whole runs, which have paid for writing their own prompts to the cache.
-    pub fn mean_of_runs(runs: &[(Usage, f64)]) -> Self {
-        let ((usage, usd), count) = (total(runs), runs.len().max(1));
+    /// The mean of these accounts, which have paid for writing their own prompts to the cache.
+    pub fn of_samples(accounts: &[(Usage, f64)]) -> Self {
+        let ((usage, usd), count) = (total(accounts), accounts.len().max(1));
         Self {
             tokens: usage.total_tokens / count as u64,
             cost_usd: usd / count as f64,
             cache_write_usd: 0.0,
             cold_cache_usd: Some(price_when_cold(usage, usd) / count as f64),
+            is_from_samples: true,
         }
     }
 
@@ -65,6 +69,7 @@ impl Estimate {
             cost_usd: total(responses).1,
             cache_write_usd: responses.first().map_or(0.0, |(usage, usd)| price_of_warming(*usage, *usd)),
             cold_cache_usd: Some(responses.iter().map(|(usage, usd)| price_when_cold(*usage, *usd)).sum()),
+            is_from_samples: false,
         }
     }
 
@@ -128,7 +133,9 @@ mod tests {
         // At $4 a million, 100,000 cached tokens cost $0.04 to read and $0.50 to write.
         let cache_write_usd = price_of_warming(Usage::new(0, 1000, 100_000, 0), 0.06);
         let cold_cache_usd = Some(price_when_cold(Usage::new(0, 1000, 100_000, 0), 0.06));
-        let spent = Estimate { tokens: 101_000, cost_usd: 0.06, cache_write_usd, cold_cache_usd }.times(20, 2);
+        let spent =
+            Estimate { tokens: 101_000, cost_usd: 0.06, cache_write_usd, cold_cache_usd, is_from_samples: false }
+                .times(20, 2);
         assert!((spent.cold_cache_usd - 20.0 * 0.52).abs() < 1e-9, "{spent:?}");
         assert!((spent.cost_usd - (20.0 * 0.06 + 2.0 * 0.46)).abs() < 1e-9, "{spent:?}");
     }

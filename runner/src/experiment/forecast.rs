@@ -48,9 +48,14 @@ impl std::iter::Sum for Forecast {
 
 impl Forecast {
     pub fn on_the_models_of(mut self, plan: &Plan) -> Self {
-        let runtimes = plan.starts.iter().map(|start| &plan.runtimes[start.runtime]);
-        let others = runtimes.filter(|runtime| runtime.names_the_model);
-        self.other_models.extend(others.filter_map(|runtime| runtime.choices.model.clone()));
+        for start in plan.starts.iter().filter(|start| !start.recorded.estimate.is_from_samples) {
+            let (arm, runtime) = (&plan.arms[start.arm], &plan.runtimes[start.runtime]);
+            if arm.has_own_model() {
+                self.other_models.insert(arm.name.clone());
+            } else if runtime.names_the_model {
+                self.other_models.extend(runtime.choices.model.clone());
+            }
+        }
         self
     }
 
@@ -60,7 +65,7 @@ impl Forecast {
             Some("a case has no forecast until a test has run it on this model".into())
         } else if !self.other_models.is_empty() {
             let models = Vec::from_iter(self.other_models.iter().map(String::as_str)).join(" or ");
-            Some(format!("earlier runs do not show what {models} will spend"))
+            Some(format!("hx has no figures for {models} on this work"))
         } else if self.lacks_a_price {
             Some("the recorded model has no known price".into())
         } else {
@@ -113,7 +118,7 @@ mod tests {
 
     #[test]
     fn an_amount_is_stated_only_where_every_sample_has_a_price_of_its_own() {
-        let priced = Estimate { tokens: 1000, cost_usd: 0.1, cache_write_usd: 0.0, cold_cache_usd: Some(0.5) };
+        let priced = Estimate { tokens: 1000, cost_usd: 0.1, cold_cache_usd: Some(0.5), ..Estimate::default() };
         let test = |other: Estimate| Forecast {
             usual_samples: Some(20),
             ..[priced, other].into_iter().map(|it| it.times(50, 1)).sum()

@@ -94,7 +94,8 @@ fn two_models_at_one_endpoint_each_have_their_own_price() {
 #[test]
 fn a_task_has_a_forecast_once_it_has_run_on_that_model() {
     let sandbox = Sandbox::new(by_turn(vec![done().using_input_tokens(1000)]));
-    std::fs::write(sandbox.home.join("config.yaml"), PRICES).unwrap();
+    let prices = format!("{PRICES}\n  other: {{input: 3000, output: 0}}");
+    std::fs::write(sandbox.home.join("config.yaml"), prices).unwrap();
     sandbox.sh("git init -q; git commit -q --allow-empty -m first");
     sandbox.hx("case add --name a --prompt task --check true", 0);
     let forecast = |model: &str| sandbox.hx(&format!("test --model {model} --dry-run"), 0).stdout.replace('\n', " ");
@@ -104,4 +105,11 @@ fn a_task_has_a_forecast_once_it_has_run_on_that_model() {
     assert_contains(&forecast("unheard-of"), "5 samples may take 5k tokens · $5.00");
     assert_contains(&forecast("other"), "not known");
     sandbox.hx("test --model unheard-of --max-samples 1", 0).complains("$1.00");
+
+    let comparison = "test --model unheard-of --try-model other --max-samples 1";
+    let compared = |flags: &str, code| sandbox.hx(&format!("{comparison} {flags}"), code);
+    assert_contains(&compared("--dry-run", 0).stdout, "not known");
+    sandbox.hx("test --model other --max-samples 1", 0);
+    assert_contains(&compared("--dry-run", 0).stdout.replace('\n', " "), "2 samples may take 2k tokens · $4.00");
+    compared("", 1).complains("$4.00");
 }

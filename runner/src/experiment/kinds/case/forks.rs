@@ -17,6 +17,7 @@ use hx_policy::Cell;
 use serde::{Deserialize, Serialize};
 
 use super::set::Planned;
+use super::spending::Estimates;
 use super::start::Opened;
 use super::{Case, CaseSet};
 use crate::error::{AboutPath, Error, Result};
@@ -87,6 +88,7 @@ impl Forks {
         cases: &CaseSet,
         Arms { control, treatments, editable }: Arms,
         runtime_of: &BTreeMap<(usize, usize), Planned>,
+        estimates: &Estimates,
     ) -> Result<()> {
         let Some(Planned { runtime, .. }) = runtime_of.values().next() else { return Ok(()) };
         // The runtime's hold no secret's value.
@@ -101,7 +103,7 @@ impl Forks {
         for (&(case, arm), Planned { runtime, own_settings }) in runtime_of {
             let live = &cases.live[&case];
             let anchor = Anchor { turn: live.case.anchor, id: None, note: None };
-            let recorded = Recorded { estimate: live.estimate, ..Recorded::default() };
+            let recorded = Recorded { estimate: estimates.each[&(case, arm)], ..Recorded::default() };
             let mut dir = Start::pending_dir(case);
             if let Some(settings) = own_settings {
                 dir = format!("{dir}/{arm}");
@@ -317,6 +319,11 @@ impl Forks {
             };
             starts.push(Start { runtime: planned.runtime, ..start });
         }
+        for (start, planned) in starts.iter_mut().zip(pending) {
+            if planned.recorded.estimate.is_from_samples {
+                start.recorded.estimate = planned.recorded.estimate;
+            }
+        }
         let subject = &mut experiment.plan.subjects[control.case];
         if control.anchor.turn < case.anchor && !self.starts_from_tasks() {
             subject.moved_back_from = Some(case.anchor);
@@ -345,11 +352,10 @@ impl Forks {
 impl Workspace {
     /// For the case, the arm and the runtime of `like`, with the overlay at this place in the layout.
     fn write(&self, experiment: &Experiment, like: &Start, layout: &Layout, place: usize) -> Result<Start> {
-        let Opened { recording, start: stored, turn, .. } = &self.opened;
-        let estimate = if *turn == like.anchor.turn { like.recorded.estimate } else { stored.estimate };
+        let Opened { recording, start: stored, .. } = &self.opened;
         let mut start =
             recording.write_fork(self.opened.cut()?, experiment, like.case, Some(&layout.overlays[place]))?;
-        (start.arm, start.runtime, start.recorded.estimate) = (like.arm, like.runtime, estimate);
+        (start.arm, start.runtime, start.recorded.estimate) = (like.arm, like.runtime, stored.estimate);
         Ok(start)
     }
 

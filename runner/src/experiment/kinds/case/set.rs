@@ -8,11 +8,10 @@ use hx_contract::settings::Settings;
 use super::Case;
 use super::base::{CaseChange, Sources};
 use super::forks::{Arms, Forks};
-use super::spending;
 use super::start::folder_name;
 use crate::error::{Error, Result};
 use crate::experiment::{Estimate, Kind, Plan, Runtime, RuntimeRequest, Sampler, Skipped, Subject};
-use crate::machine::config::{self, Choices, Network, Project};
+use crate::machine::config::{Choices, Network, Project};
 use crate::machine::store::{Home, OutputDir};
 use crate::machine::{commits, git};
 use crate::recorded::compare::Rule;
@@ -57,7 +56,8 @@ pub(super) struct Planned {
 pub struct LiveCase {
     pub case: Case,
     pub settings: Settings,
-    pub estimate: Estimate,
+    /// By its recording.
+    pub(super) estimate: Estimate,
 }
 
 impl CaseSet {
@@ -101,19 +101,12 @@ impl CaseSet {
         if subjects.is_empty() {
             return Err(Error::usage(format!("{} holds no case", dir.display())).hint("`hx case add` makes one"));
         }
-        spending::estimate_from_samples(home, live.values_mut());
         Ok(Self { repository, subjects, live, choices: choices.clone(), sources })
     }
 
     /// What the judged change did to cases.
     pub fn changes(&self) -> &[CaseChange] {
         &self.sources.changes
-    }
-
-    /// The model that the user named, unless it is the one that every case was recorded on.
-    pub fn other_model(&self, home: &Home) -> Result<Option<String>> {
-        let is_recorded = |model: &String| self.live.values().all(|it| config::is_model_of(&it.settings, model));
-        Ok(config::named_model(home, &self.choices)?.filter(|model| !is_recorded(model)))
     }
 
     pub fn set_aside(&mut self, number: usize, why: Skipped) {
@@ -136,13 +129,10 @@ impl CaseSet {
     /// Arm 0 is the control, and the treatments follow. `Forks::try_out` must come before the first sample.
     pub async fn start(mut self, home: &Home, arms: Arms, terms: Terms<'_>) -> Result<Sampler> {
         self.require_commits()?;
+        let estimates = self.estimates(home, &arms.treatments)?;
         if arms.treatments.iter().any(Treatment::is_an_agent) {
             for live in self.live.values_mut() {
                 live.settings = live.case.task_settings(home, &self.repository, &self.choices)?;
-                if live.case.prompt.is_none() {
-                    // What it spent after its anchor says little of its whole task.
-                    live.estimate = Estimate::default();
-                }
             }
         }
         let planned =
@@ -151,7 +141,7 @@ impl CaseSet {
         let plan =
             Plan { expect: terms.expect, ..Plan::new(terms.kind, self.subjects.clone(), planned, terms.max_cost) };
         Sampler::create(home, plan, runtimes, terms.out, |experiment| {
-            Forks::plan(home, experiment, &self, arms, &runtime_of)
+            Forks::plan(home, experiment, &self, arms, &runtime_of, &estimates)
         })
     }
 
@@ -161,12 +151,13 @@ impl CaseSet {
         let (home, first) = (sampler.home.clone(), sampler.experiment.plan.subjects.len());
         self.live = self.live.into_iter().map(|(number, live)| (first + number, live)).collect();
         let (runtimes, mut runtime_of) = self.connect(&home, &arms.treatments, pass_secrets).await?;
+        let estimates = self.estimates(&home, &arms.treatments)?;
         let places = Vec::from_iter(runtimes.into_iter().map(|runtime| sampler.add_runtime(runtime)));
         runtime_of.values_mut().for_each(|planned| planned.runtime = places[planned.runtime]);
         let experiment = &mut sampler.experiment;
         experiment.plan.subjects.append(&mut self.subjects);
         experiment.log.note_subjects(&experiment.plan);
-        Forks::plan(&home, experiment, &self, arms, &runtime_of)
+        Forks::plan(&home, experiment, &self, arms, &runtime_of, &estimates)
     }
 
     /// With how each arm of each case runs.

@@ -12,7 +12,7 @@ use crate::experiment::{Forecast, Sampler, Stopped};
 use crate::machine::config::{self, Choices};
 use crate::machine::store::Home;
 use crate::recorded::compare::Rule;
-use crate::task::treatment::{self, Arm, Revisions, Treatment, TreatmentKind};
+use crate::task::treatment::{self, Revisions, Treatment, TreatmentKind};
 
 pub struct Request {
     pub dir: PathBuf,
@@ -64,12 +64,10 @@ impl Survey {
 
     pub fn cost(&self, home: &Home) -> Result<Forecast> {
         let (design, arms) = (self.request.design, self.arms());
-        let mut cost: Forecast =
-            self.cases.live.values().map(|live| live.estimate.times(arms * design.limit(), arms)).sum();
+        let estimates = self.cases.estimates(home, &self.arms.treatments)?;
+        let mut cost: Forecast = estimates.each.values().map(|estimate| estimate.times(design.limit(), 1)).sum();
         cost.usual_samples = Some(self.cases.live.len() * arms * SuitePlan::new(design).usual_samples());
-        cost.other_models.extend(self.cases.other_model(home)?);
-        let arms = self.arms.treatments.iter().map(Treatment::arm);
-        cost.other_models.extend(arms.filter(Arm::has_own_model).map(|arm| arm.name));
+        cost.other_models = estimates.other_models;
         Ok(cost)
     }
 
