@@ -44,7 +44,7 @@ pub(super) fn notes(experiment: &Experiment, status: &Status) -> Vec<String> {
 
 /// With the first reason for each answer.
 fn of_a_judge(question: &str, answers: &[&Answer]) -> String {
-    let mut note = format!("The judge was asked \"{question}\"");
+    let mut note = format!("The judge was asked \"{question}\" Its answers in all arms together:");
     for wanted in [Some(true), Some(false), None] {
         let alike = Vec::from_iter(answers.iter().filter(|it| it.answer == wanted));
         if let Some(first) = alike.first() {

@@ -73,6 +73,11 @@ impl<'a> Report<'a> {
 }
 
 impl Experiment {
+    /// Its `--max-cost`, if it has one, to put at the end of a next command that spends money.
+    pub fn same_limit(&self) -> String {
+        self.plan.max_cost.map(|usd| format!(" --max-cost {usd}")).unwrap_or_default()
+    }
+
     /// A `--max-cost` to go on with: twice the last one, or twice what it has spent, in whole dollars.
     pub fn larger_budget(&self) -> f64 {
         (2.0 * self.log.spent.cost_usd.max(self.plan.max_cost.unwrap_or(0.0))).ceil().max(1.0)

@@ -25,8 +25,10 @@ const WORD_JOINER: char = '\u{2060}';
 pub fn render(report: &Report, masker: &Masker) -> String {
     let mut parts = vec![format!("## {}: {}", plain(&report.title), plain(&report.headline))];
     parts.push(plain(&text::fit(&report.answer, PARAGRAPH_COLUMNS)));
-    if !report.next.is_empty() {
-        parts.push(format!("Next:\n\n{}", block("sh", &report.next.join("\n"))));
+    // Its reader has the report already.
+    let next = Vec::from_iter(report.next.iter().map(String::as_str).filter(|it| !it.starts_with("hx report ")));
+    if !next.is_empty() {
+        parts.push(format!("Next:\n\n{}", block("sh", &next.join("\n"))));
     }
     parts.extend(report.summary.iter().take(LISTED).map(|paragraph| plain(&text::fit(paragraph, PARAGRAPH_COLUMNS))));
     parts.push(

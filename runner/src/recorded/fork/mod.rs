@@ -107,9 +107,8 @@ impl<'a> Files<'a> {
                 "No checkpoints are used: the files are {} as it is now, not as it was at the anchor.",
                 dir.display()
             )),
-            Self::Checkout(Checkout { root, commit: Some(commit), .. }, Origin::Rebuilt) => Some(format!(
-                "The files are rebuilt from commit {commit:.10} of {} and the session's edits, without ignored files.",
-                root.display()
+            Self::Checkout(Checkout { commit: Some(commit), .. }, Origin::Rebuilt) => Some(format!(
+                "The files are rebuilt from commit {commit:.10} and the session's edits, without ignored files."
             )),
             Self::Checkout(..) => Some("The files are those that the hook recorded, without ignored files.".into()),
             Self::Checkpoint(..) | Self::None(_) => None,

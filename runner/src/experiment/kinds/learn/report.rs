@@ -44,7 +44,7 @@ impl Conclusion for Outcome<'_> {
         });
         let is_usual = self.plan.cases == self.plan.repository.join(DEFAULT_DIR);
         let dir = if is_usual { String::new() } else { format!(" --dir {}", quoted(&self.plan.cases)) };
-        let limit = self.experiment.plan.max_cost.map(|usd| format!(" --max-cost {usd}")).unwrap_or_default();
+        let limit = self.experiment.same_limit();
         let names = kept.iter().filter_map(|it| it.lesson.case.as_ref());
         report.next.extend(names.map(|name| format!("hx fix --case {name}{dir}{limit}")));
         report

@@ -28,7 +28,10 @@ pub(super) fn answer(outcome: &Outcome) -> String {
 
 fn of_the_control(outcome: &Outcome, arm: &ArmOutcome) -> String {
     let passed = arm.totals().control;
-    let figures = format!("{} of {} samples passed with today's instructions.", passed.yes, passed.of);
+    let plan = &outcome.experiment.plan;
+    let named_model = plan.starts.first().and_then(|start| plan.runtimes[start.runtime].choices.model.as_ref());
+    let on_the_model = named_model.map(|model| format!(" on {model}")).unwrap_or_default();
+    let figures = format!("{} of {} samples passed{on_the_model} with today's instructions.", passed.yes, passed.of);
     match &outcome.names_with(arm, Verdict::Invalid)[..] {
         [] => figures,
         invalid => format!("hx could not judge {}. In all, {figures}", listed(invalid)),

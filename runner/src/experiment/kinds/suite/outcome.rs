@@ -13,6 +13,9 @@ use crate::experiment::{Experiment, Skipped, Start, Status, Subject};
 use crate::recorded::compare::{self, CheckOutcome, Expectation, Group, Rule, Shift};
 use crate::task::treatment::Reach;
 
+/// A good case may well fail fewer than these, and nobody should delete it for that.
+const SAMPLES_TO_RULE_OUT_A_CASE: usize = 4;
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Verdict {
@@ -219,7 +222,10 @@ impl CaseOutcome {
         };
         let remark = flaw.or(match reach {
             _ if found.is_uninformative() && found.check.shares.patched.yes == 0 => {
-                Some("no sample passes, so it cannot detect harm".into())
+                Some(match found.check.shares.control.of {
+                    ..SAMPLES_TO_RULE_OUT_A_CASE => "too few samples to tell whether it can pass".into(),
+                    _ => "no sample passes, so it cannot detect harm".into(),
+                })
             }
             Some(Reach::OnlyListed(name)) => Some(format!("the skill {name} was listed and never opened")),
             Some(Reach::Never(_)) => Some("no sample saw the change".into()),

@@ -78,7 +78,7 @@ impl Outcome<'_> {
             };
         }
         let words = match verdict {
-            Verdict::NotDetected if !self.has_treatment() => "Pass rates",
+            Verdict::NotDetected if !self.has_treatment() => "Baseline measured",
             Verdict::NotDetected if self.arms.iter().all(|arm| arm.together.is_none()) => "Unaffected",
             verdict => verdict.words(),
         };
@@ -94,7 +94,7 @@ impl Outcome<'_> {
                 let Some(sample) = case.failed_sample(self.experiment, arm.arm) else { continue };
                 report.notes.push(format!("{}: a sample that failed is {sample}", case.subject.name));
                 if report.next.is_empty() {
-                    report.next.push(format!("hx blame {}", quoted(&sample)));
+                    report.next.push(format!("hx blame {}{}", quoted(&sample), self.experiment.same_limit()));
                 }
             }
         }

@@ -173,7 +173,7 @@ fn on_the_cost(verdict: Verdict, own: &Figures, control: &Figures) -> String {
     let costs = format!("{} for each {what}, against {}", dollars(Some(own)), dollars(Some(control)));
     match (word, verdict) {
         ("less", Verdict::Worse) => {
-            format!("It costs less ({costs}), but that leaves out the work that it fails to do.")
+            format!("It costs less ({costs}), but that may only mean that it solves the easy tasks.")
         }
         _ => format!("It costs {word}: {costs}."),
     }
