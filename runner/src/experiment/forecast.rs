@@ -61,10 +61,11 @@ impl Forecast {
 
     /// Why it has no amount of money.
     pub fn why_unknown(&self) -> Option<String> {
+        let models = Vec::from_iter(self.other_models.iter().map(String::as_str)).join(" and ");
         if self.lacks_a_recording {
-            Some("a case has no forecast until a test has run it on this model".into())
-        } else if !self.other_models.is_empty() {
-            let models = Vec::from_iter(self.other_models.iter().map(String::as_str)).join(" or ");
+            let models = if models.is_empty() { "this model" } else { &models };
+            Some(format!("a case has no forecast until a test has run it on {models}"))
+        } else if !models.is_empty() {
             Some(format!("hx has no figures for {models} on this work"))
         } else if self.lacks_a_price {
             Some("the recorded model has no known price".into())
