@@ -48,8 +48,10 @@ fn appends(size: usize) {
         noise(&sandbox.work.join("log"), size * 1_000_000, &mut fastrand::Rng::with_seed(3));
         sandbox.sh("git init -q; git -c core.compression=0 add .; git commit -qm first");
         sandbox.record("");
-        megabytes(&sandbox.home)
+        [megabytes(&sandbox.home), megabytes(&sandbox.home.join("undo"))]
     };
-    let added = stored_with("echo one more line >> log") - stored_with("true");
-    plain_row(&format!("Ten small appends to a {size} MB file add"), added, "MB", Some(2.0));
+    let ([all, undo], [all_unchanged, undo_unchanged]) =
+        (stored_with("echo one more line >> log"), stored_with("true"));
+    plain_row(&format!("Ten small appends to a {size} MB file add"), all - all_unchanged, "MB", Some(2.0));
+    plain_row("Of that, for `hx run undo`", undo - undo_unchanged, "MB", None);
 }
