@@ -49,5 +49,5 @@ fn the_stated_cost_holds_with_a_cold_cache_and_a_slow_model_that_never_ends() {
     }
     let other = format!("test --try-model other --dry-run {PRICE}");
     assert_eq!(sandbox.json(&other, 0)["maxSpending"]["costUsd"], json!(null));
-    assert_contains(&sandbox.hx(&other, 0).stdout.replace('\n', " "), "hx knows no price for other");
+    assert_contains(&sandbox.hx(&other, 0).stdout.replace('\n', " "), "hx has no figures for other");
 }
