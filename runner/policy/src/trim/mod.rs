@@ -15,9 +15,9 @@ use crate::gate::{self, ArmFinding, Case, Gate};
 use crate::stats::{ALPHA, Arms, Share};
 use crate::{Cell, Direction, Next, Observations, Slot, StopCause};
 
-/// What a part may do to a case.
 /// The search takes little longer among more parts than among these.
 const MANY_PARTS: usize = 10;
+/// What a part may do to a case.
 const FALLS: Falls = [
     (0.95, 0.05, 0.15),
     (0.95, 0.25, 0.15),

@@ -42,8 +42,11 @@ impl CaseSet {
     /// Arm 0 is the control, and the treatments follow.
     pub fn estimates(&self, home: &Home, treatments: &[Treatment]) -> Result<Estimates> {
         let (earlier, mut estimates) = (LazyCell::new(|| earlier_samples(home)), Estimates::default());
+        let named_model = config::named_model(home, &self.choices)?;
         for (number, live) in &self.live {
-            for (arm, work) in self.work_of_arms(home, live, treatments)?.into_iter().enumerate() {
+            for (arm, work) in
+                self.work_of_arms(home, live, treatments, named_model.as_deref())?.into_iter().enumerate()
+            {
                 let recorded = if work.anchor == live.case.anchor { live.estimate } else { Estimate::default() };
                 let is_on_its_model = (work.agent, &work.model) == (live.settings.agent, &live.settings.model);
                 let mut estimate = recorded;
@@ -59,13 +62,19 @@ impl CaseSet {
         Ok(estimates)
     }
 
-    fn work_of_arms(&self, home: &Home, live: &LiveCase, treatments: &[Treatment]) -> Result<Vec<Work>> {
+    fn work_of_arms(
+        &self,
+        home: &Home,
+        live: &LiveCase,
+        treatments: &[Treatment],
+        controls_model: Option<&str>,
+    ) -> Result<Vec<Work>> {
         let (case, starts_from_tasks) = (&live.case, treatments.iter().any(Treatment::is_an_agent));
-        let mut arms = vec![(None, config::named_model(home, &self.choices)?)];
+        let mut arms = vec![(None, controls_model.map(str::to_owned))];
         for treatment in treatments {
             arms.push(match treatment.own_choices(&case.choices(&self.choices), live.settings.agent)? {
                 Some(choices) => (Some(choices), None),
-                None => (None, treatment.arm().model.or(arms[0].1.clone())),
+                None => (None, treatment.arm().model.or(controls_model.map(str::to_owned))),
             });
         }
         let mut works = Vec::new();
